@@ -1,0 +1,52 @@
+"""JSON that keeps every digit. orjson is fast, but rounds numbers that do not fit in 64 bits."""
+
+import json
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import orjson
+
+Json: TypeAlias = Any
+JsonObject: TypeAlias = dict[str, Any]
+
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789.", b"0000000000")
+_LONG_NUMBER = b"0" * 19
+
+
+def loads(text: bytes) -> Json:
+    """Parse UTF-8 JSON, or raise ValueError. A fraction that a float would round becomes a Decimal."""
+    value = orjson.loads(text)
+    if _LONG_NUMBER in text.translate(_DIGITS_AS_ZERO):
+        try:
+            return json.loads(text, parse_float=_exact_fraction)
+        except RecursionError:
+            raise ValueError("nested too deeply") from None
+    return value
+
+
+def dumps(value: Json, *, sort_keys: bool = False, indent: bool = False) -> bytes:
+    option = (orjson.OPT_SORT_KEYS if sort_keys else 0) | (orjson.OPT_INDENT_2 if indent else 0)
+    try:
+        return orjson.dumps(value, option=option)
+    except orjson.JSONEncodeError:
+        return orjson.dumps(_spell_long_numbers(value), option=option)
+
+
+def as_text(value: Json) -> str:
+    """A string as it is, and any other value as JSON: `true`, never `True`."""
+    return value if isinstance(value, str) else dumps(value).decode()
+
+
+def _exact_fraction(text: str) -> float | Decimal:
+    rounded, exact = float(text), Decimal(text)
+    return rounded if Decimal(repr(rounded)) == exact else exact
+
+
+def _spell_long_numbers(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {name: _spell_long_numbers(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_spell_long_numbers(item) for item in value]
+    if isinstance(value, Decimal) or type(value) is int:
+        return orjson.Fragment(str(value))
+    return value

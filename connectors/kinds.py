@@ -1,0 +1,32 @@
+"""Finds drivers by entry point, ours and third parties' alike, and imports each on first use."""
+
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from connectors.base import Driver
+from connectors.errors import Misconfigured
+
+
+@cache
+def _entry_points() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group="agent_reach.drivers")}
+
+
+def kinds() -> list[str]:
+    return sorted(_entry_points())
+
+
+@cache
+def driver_class(kind: str) -> type[Driver[Any]]:
+    entry = _entry_points().get(kind)
+    if entry is None:
+        raise Misconfigured(f"There is no kind '{kind}'. The kinds are: {', '.join(kinds())}.")
+    try:
+        loaded: type[Driver[Any]] = entry.load()
+    except ModuleNotFoundError as error:
+        extra = f"{entry.dist.name}[{kind}]" if entry.dist else kind
+        raise Misconfigured(
+            f"The kind '{kind}' needs the module {error.name}. Install the extra: pip install '{extra}'."
+        ) from error
+    return loaded

@@ -119,7 +119,7 @@ class Driver(ABC, Generic[SettingsT]):
         self.operations = operations
         self.host = host
 
-    def check(self, operation: Operation) -> None:  # noqa: B027
+    def check(self, operation: Operation) -> None:
         """Raise ValueError if a declared operation cannot work. Runs when an admin saves it."""
 
     def prepare(self, operation: Operation, payload: JsonObject) -> Request:
@@ -133,7 +133,7 @@ class Driver(ABC, Generic[SettingsT]):
         """What `execute` would send, without credentials. A dry run returns this."""
         return {"operation": request.operation.name, "arguments": request.payload}
 
-    async def connect(self) -> None:  # noqa: B027
+    async def connect(self) -> None:
         """Set up pools. Runs before the first use, and again after it has failed."""
 
     @abstractmethod
@@ -164,5 +164,5 @@ class Driver(ABC, Generic[SettingsT]):
         """Connections in use and the most allowed, if the driver keeps a pool."""
         return None
 
-    async def close(self) -> None:  # noqa: B027
+    async def close(self) -> None:
         """Release what `connect` made. Safe to call at any time."""

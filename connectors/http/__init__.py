@@ -1,0 +1,5 @@
+"""The `http` driver: REST, XML and GraphQL APIs."""
+
+from connectors.http.driver import HttpDriver
+
+__all__ = ["HttpDriver"]

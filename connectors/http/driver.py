@@ -1,0 +1,195 @@
+"""The driver: judges a request's path, sends it, and follows a read's redirects."""
+
+from dataclasses import replace
+from functools import cached_property
+from urllib.parse import urljoin
+
+from yarl import URL
+
+from connectors.base import Context, Driver, Operation, Probe, Request, Result
+from connectors.errors import BadReply, Forbidden, InvalidArguments
+from connectors.http import checks, declared, generic, paths, replies, shaping, styles
+from connectors.http.binding import Binding
+from connectors.http.client import Reply
+from connectors.http.plan import FixedNames, Plan, folded
+from connectors.http.route import Route
+from connectors.http.settings import HttpSettings
+from connectors.http.upstream import Upstream, split_base
+from connectors.jsontext import Json, JsonObject
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_MAX_REDIRECTS = 5
+
+
+class HttpDriver(Driver[HttpSettings]):
+    title = "HTTP API"
+    settings_model = HttpSettings
+    binding_model = Binding
+    builtins = generic.BUILTINS
+
+    def check(self, operation: Operation) -> None:
+        checks.check(Route(operation, self._fixed))
+
+    def prepare(self, operation: Operation, payload: JsonObject) -> Request:
+        if operation.binding is None:
+            return self._prepare_generic(operation, payload)
+        entry = self._routes.get(operation.name)
+        if entry is None or entry[0].operation is not operation:
+            route = Route(operation, self._fixed)
+            entry = route, self._preset_arguments(route), self._declared.narrower_than(operation)
+            self._routes[operation.name] = entry
+        route, preset, narrower = entry
+        sent = payload
+        if preset:
+            sent = _without_preset(operation, payload, preset)
+            required = operation.input.get("required", ())
+            payload = {name: value for name, value in payload.items() if name in sent or name in required}
+        plan = route.plan(sent)
+        self._limits.refuse_forbidden(plan.path)
+        declared.refuse_any(narrower, plan.method, plan.path)
+        return Request(operation, payload, plan=plan)
+
+    def describe(self, request: Request) -> Json:
+        plan: Plan = request.plan
+        url = "".join(split_base(self.settings.url)) + plan.path + (f"?{plan.query}" if plan.query else "")
+        return {"method": plan.method, "url": url, "headers": plan.headers or {}, "body": plan.shown_body}
+
+    async def execute(self, request: Request, context: Context) -> Result:
+        binding, write = request.operation.binding, request.operation.effect == "write"
+        reply = await self._upstream.send(request.plan, context)
+        if reply.status in _REDIRECTS and not write:
+            reply = await self._follow(request, reply, context)
+        result = replies.result(reply, write=write, hidden=self.hidden_texts)
+        if binding and binding.encoding == "graphql":
+            result = shaping.graphql(result, reply, write=write, hidden=self.hidden_texts)
+        if binding and binding.reply_names:
+            result.data = shaping.renamed(result.data, binding.reply_names)
+        return result
+
+    async def probe(self) -> Probe:
+        context = Context(call_id="probe", agent="probe", timeout=10)
+        reply = await self._upstream.send(Plan("HEAD", ""), context)
+        if reply.status in (405, 501):
+            reply = await self._upstream.send(Plan("GET", ""), context)
+        if reply.status >= 500:
+            raise replies.failure(reply, self.hidden_texts)
+        warnings = []
+        if self.settings.url.lower().startswith("http:") and self.hidden_texts():
+            warnings.append("The URL is not https, so the credential travels unencrypted.")
+        # A base URL often answers anyone, or no one, so only a 401 says anything about the credential.
+        return Probe(
+            f"The base URL answered with HTTP {reply.status}.",
+            "refused" if reply.status == 401 else "untested",
+            tuple(warnings),
+        )
+
+    def hidden_texts(self) -> list[str]:
+        return self._upstream.hidden_texts()
+
+    async def close(self) -> None:
+        if "_upstream" in self.__dict__:
+            await self._upstream.close()
+
+    @cached_property
+    def _upstream(self) -> Upstream:
+        return Upstream(self.settings, self.host)
+
+    @cached_property
+    def _routes(self) -> dict[str, tuple[Route, dict[str, str | None], list[tuple[str, paths.Shape]]]]:
+        return {}
+
+    @cached_property
+    def _limits(self) -> paths.PathLimits:
+        return paths.PathLimits(self.settings.allowed_paths, self.settings.forbidden_paths)
+
+    @cached_property
+    def _declared(self) -> declared.DeclaredPaths:
+        return declared.DeclaredPaths(self.operations.values())
+
+    @cached_property
+    def _fixed(self) -> FixedNames:
+        auth = self.settings.auth
+        return FixedNames([*self.settings.params, *(auth.parameter_names() if auth else ())])
+
+    def _preset_arguments(self, route: Route) -> dict[str, str | None]:
+        """Arguments whose place the connector fills itself, with its value unless that is a secret."""
+        settings, found = self.settings, {}
+        headers = {folded(name) for name in (*settings.headers, *route.binding.headers)}
+        headers.update(map(folded, settings.auth.header_names() if settings.auth else ()))
+        for argument, slot in route.slots.items():
+            in_form = slot.to == "body" and route.binding.encoding in ("form", "multipart")
+            if slot.to == "header" and folded(slot.name) in headers:
+                configured = settings.headers
+            elif (slot.to in ("query", "cookie") or in_form) and slot.name in self._fixed:
+                configured = settings.params
+            else:
+                continue
+            value = next(
+                (item for name, item in configured.items() if folded(name) == folded(slot.name)), None
+            )
+            found[argument] = value.reference if value and value.source == "plain" else None
+        return found
+
+    def _prepare_generic(self, operation: Operation, payload: JsonObject) -> Request:
+        method = operation.name.removeprefix("http.").upper()
+        payload = generic.canonical(payload)
+        path = payload["path"]
+        self._judge_generic(method, path)
+        resource = f"path:{path.rstrip('/') or '/'}"
+        return Request(operation, payload, (resource,), generic.plan(method, payload, self._fixed))
+
+    def _judge_generic(self, method: str, path: str) -> None:
+        self._limits.refuse_forbidden(path)
+        declared.refuse_any(self._declared.of(method), method, path)
+        self._limits.require_allowed(path)
+
+    async def _follow(self, request: Request, reply: Reply, context: Context) -> Reply:
+        plan = request.plan
+        for _ in range(_MAX_REDIRECTS):
+            try:
+                plan = self._redirected(request.operation, plan, reply)
+            except (Forbidden, InvalidArguments, ValueError):
+                raise BadReply(
+                    f"The upstream redirected (HTTP {reply.status}) to another host or outside the connector's "
+                    "allowed paths, which is not followed.",
+                    upstream_status=reply.status,
+                ) from None
+            reply = await self._upstream.send(plan, context)
+            if reply.status not in _REDIRECTS:
+                return reply
+        raise BadReply(
+            f"The upstream redirected more than {_MAX_REDIRECTS} times.", upstream_status=reply.status
+        )
+
+    def _redirected(self, operation: Operation, plan: Plan, reply: Reply) -> Plan:
+        origin, prefix = self._upstream.origin, self._upstream.prefix
+        location = reply.header(b"location")
+        target = URL(urljoin(origin + prefix + plan.path, location))
+        if (
+            not location
+            or str(target.origin()) != origin
+            or not (target.raw_path + "/").startswith(prefix + "/")
+        ):
+            raise ValueError("outside the base URL")
+        path = paths.normalise(target.raw_path.removeprefix(prefix) or "/")
+        keeps_body = reply.status in (307, 308) or plan.method in ("GET", "HEAD")
+        method = plan.method if keeps_body else "GET"
+        if operation.binding is None:
+            self._judge_generic(method, path)
+        else:
+            self._limits.refuse_forbidden(path)
+            if not declared.shape_of(operation).fits(paths.loosely(path)):
+                self._limits.require_allowed(path)
+        query = self._fixed.without(target.raw_query_string)
+        return replace(
+            plan, method=method, path=paths.encoded(path), query=query, body=plan.body * keeps_body
+        )
+
+
+def _without_preset(operation: Operation, payload: JsonObject, preset: dict[str, str | None]) -> JsonObject:
+    for name in preset.keys() & payload.keys():
+        schema = operation.input.get("properties", {}).get(name)
+        default = schema.get("default") if isinstance(schema, dict) else None
+        if preset[name] not in (None, styles.scalar(payload[name])) and payload[name] != default:
+            raise InvalidArguments(f"This connector fixes '{name}' at '{preset[name]}'.", argument=name)
+    return {name: value for name, value in payload.items() if name not in preset}

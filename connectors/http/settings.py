@@ -1,0 +1,80 @@
+"""What an admin says about an HTTP upstream."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, field_validator
+from yarl import URL
+
+from connectors.base import Settings
+from connectors.host import HostAccess
+from connectors.http.auth import Auth
+from connectors.http.fields import WebUrl, access_to, header_name
+from connectors.secrets import SecretMap, SecretUrl
+
+
+def _path_pattern(pattern: str) -> str:
+    if not pattern.startswith(("/", "*")) or "{" in pattern or "?" in pattern:
+        raise ValueError("a path pattern starts with /, has no query, and uses * for any text: /orders/*")
+    return pattern
+
+
+PathPattern = Annotated[str, AfterValidator(_path_pattern)]
+
+
+class HttpSettings(Settings):
+    url: WebUrl
+    """The base URL. Every path is relative to it."""
+    auth: Auth | None = None
+    """How the gateway proves itself to the upstream."""
+    allowed_paths: list[PathPattern] = []
+    """What generic operations and redirects may reach, such as `/orders/*`. `*` spans segments."""
+    forbidden_paths: list[PathPattern] = []
+    """What no operation may reach, declared or generic."""
+    headers: SecretMap = {}
+    """Headers for every request. Agents cannot change them."""
+    params: SecretMap = {}
+    """Query parameters for every request. Agents cannot change them."""
+    proxy: SecretUrl | None = None
+    """An HTTP proxy, such as `http://proxy.internal:3128`. The environment's proxy is never used."""
+    max_reply_bytes: int = Field(10 * 1024 * 1024, gt=0)
+    """The largest reply to accept, after decompression."""
+
+    @field_validator("url")
+    @classmethod
+    def _no_query(cls, url: str) -> str:
+        if "?" in url:
+            raise ValueError("the base URL has no query: give its parameters under params")
+        return url
+
+    @field_validator("headers")
+    @classmethod
+    def _header_names(cls, headers: SecretMap) -> SecretMap:
+        return {header_name(name): value for name, value in headers.items()}
+
+    @field_validator("proxy")
+    @classmethod
+    def _proxy_url(cls, proxy: SecretUrl | None) -> SecretUrl | None:
+        if proxy and proxy.source in ("plain", "secret"):
+            proxy_url(proxy.reference)
+        return proxy
+
+    def address(self) -> str:
+        hosts = [value.reference for name, value in self.headers.items() if name.lower() == "host"]
+        proxies = [self.proxy.address()] if self.proxy else []
+        return " ".join([self.url, *(self.auth.urls() if self.auth else []), *proxies, *hosts])
+
+    def host_access(self) -> list[HostAccess]:
+        urls = [self.url, *(self.auth.urls() if self.auth else [])]
+        if self.proxy and self.proxy.source in ("plain", "secret"):
+            urls.append(self.proxy.reference)
+        return [access_to(url) for url in urls]
+
+
+def proxy_url(text: str) -> URL:
+    try:
+        url = URL(text)
+        if url.scheme in ("http", "https") and url.raw_host and url.port:
+            return url
+    except ValueError:
+        pass
+    raise ValueError("a proxy looks like http://proxy.internal:3128")

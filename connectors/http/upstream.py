@@ -1,0 +1,108 @@
+"""A connector's side of every request: its address, its own headers and parameters, and its credential."""
+
+from urllib.parse import quote, urlencode
+
+import httpx
+from multidict import CIMultiDict
+from yarl import URL
+
+from connectors.base import Context
+from connectors.errors import Misconfigured
+from connectors.host import Host
+from connectors.http.auth.base import Authenticator, as_it_travels, basic_token, header_text
+from connectors.http.client import Client, Message, Reply
+from connectors.http.plan import Plan
+from connectors.http.settings import HttpSettings, proxy_url
+from connectors.secrets import secrets_in
+
+_DEFAULT_HEADERS = {
+    "User-Agent": "agent-reach",
+    "Accept": "application/json, */*;q=0.5",
+    "Accept-Encoding": "gzip, deflate",
+}
+_PRINTABLE = "".join(map(chr, range(0x21, 0x7F))).replace("%", "")
+
+
+class Upstream:
+    """Building it reads the secrets. The pool opens with the first request."""
+
+    def __init__(self, settings: HttpSettings, host: Host) -> None:
+        self._settings, self._host = settings, host
+        self.origin, self.prefix = split_base(settings.url)
+        self._headers = CIMultiDict(_DEFAULT_HEADERS)
+        self._configured = {name: header_text(value, host, name) for name, value in settings.headers.items()}
+        self._headers.update(self._configured)
+        self._query = urlencode(
+            {name: value.reveal(host) for name, value in settings.params.items()}, quote_via=quote
+        )
+        self._auth = settings.auth.authenticator(host) if settings.auth else Authenticator()
+        self._proxy = self._read_proxy()
+        self._hidden = self._fixed_secrets()
+        self._client: Client | None = None
+
+    def hidden_texts(self) -> list[str]:
+        return self._hidden + self._auth.hidden
+
+    async def send(self, plan: Plan, context: Context) -> Reply:
+        if self._client is None:
+            self._client = Client(self._host, None, self._proxy)
+        client, limit = self._client, self._settings.max_reply_bytes
+        message = self._message(plan, context)
+        await self._auth.authorise(message, client, context.timeout)
+        reply = await client.send(message, context.timeout, limit)
+        # A 401 confirms that nothing was applied, so even a write may go again with a new token.
+        if reply.status == 401 and self._auth.refused(message):
+            message = self._message(plan, context)
+            await self._auth.authorise(message, client, context.timeout)
+            reply = await client.send(message, context.timeout, limit)
+        return reply
+
+    async def close(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            await client.close()
+
+    def _message(self, plan: Plan, context: Context) -> Message:
+        headers = self._headers.copy()
+        if plan.headers:
+            headers.update(plan.headers)
+            headers.update(self._configured)
+        headers["X-Reach-Call-Id"] = context.call_id
+        headers["X-Reach-Agent"] = quote(context.agent, _PRINTABLE)
+        if context.on_behalf_of:
+            headers["X-Reach-On-Behalf-Of"] = quote(context.on_behalf_of, _PRINTABLE)
+        if context.traceparent:
+            headers["traceparent"] = context.traceparent
+        if context.idempotency_header:
+            headers[context.idempotency_header] = context.call_id
+        message = Message(
+            plan.method, self.origin, self.prefix + plan.path or "/", plan.query, headers, plan.body
+        )
+        if self._query:
+            message.add_query(self._query)
+        return message
+
+    def _read_proxy(self) -> httpx.Proxy | None:
+        if self._settings.proxy is None:
+            return None
+        try:
+            url = proxy_url(self._settings.proxy.reveal(self._host))
+        except ValueError as error:
+            raise Misconfigured(f"The proxy setting is wrong: {error}.") from None
+        return httpx.Proxy(str(url.origin()), auth=(url.user, url.password or "") if url.user else None)
+
+    def _fixed_secrets(self) -> list[str]:
+        settings = self._settings
+        secrets = secrets_in([settings.headers, settings.params, settings.proxy])
+        texts = [text.strip() for secret in secrets for text in secret.hidden_texts(self._host)]
+        # An upstream may echo the token of "Bearer TOKEN" alone.
+        texts += [text.split()[-1] for text in texts if " " in text]
+        if self._proxy and self._proxy.auth:
+            texts.append(basic_token(*self._proxy.auth))
+        return [form for text in texts for form in as_it_travels(text)]
+
+
+def split_base(url: str) -> tuple[str, str]:
+    """The origin, and the path that every request starts with."""
+    parsed = URL(url)
+    return str(parsed.origin()), parsed.raw_path.rstrip("/")

@@ -76,5 +76,5 @@ class Binding(Model):
         if (self.template is None) == (self.encoding in ("xml", "graphql")):
             raise ValueError("a template goes with the encoding xml or graphql, and each of those needs one")
         if self.encoding != "json" and self.method in ("GET", "HEAD"):
-            raise ValueError(f"a {self.method} request has no body to encode")
+            raise ValueError(f"a {self.method} request cannot have a body in the encoding {self.encoding}")
         return self

@@ -73,8 +73,6 @@ def _check_slots(route: Route) -> None:
 def _check_body(route: Route) -> None:
     places = Counter(slot.to for slot in route.slots.values())
     whole, fields, encoding = places["whole_body"], places["body"], route.binding.encoding
-    if (whole or fields) and route.binding.method in ("GET", "HEAD"):
-        raise ValueError(f"a {route.binding.method} request has no body")
     if whole > 1 or (whole and fields):
         raise ValueError("an argument that is the whole body leaves no room for another in the body")
     if encoding in ("text", "binary") and not whole:

@@ -40,8 +40,10 @@ class DeclaredPaths:
         ]
 
 
-def refuse_any(shapes: list[tuple[str, paths.Shape]], method: str, path: str) -> None:
-    for segments in paths.spellings(path) if shapes else ():
+def refuse_any(
+    shapes: list[tuple[str, paths.Shape]], method: str, path: str, spellings: list[list[str]]
+) -> None:
+    for segments in spellings:
         for name, shape in shapes:
             if shape.fits(segments):
                 raise Forbidden(

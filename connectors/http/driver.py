@@ -9,6 +9,7 @@ from yarl import URL
 from connectors.base import Context, Driver, Operation, Probe, Request, Result
 from connectors.errors import BadReply, Forbidden, InvalidArguments
 from connectors.http import checks, declared, generic, paths, replies, shaping, styles
+from connectors.http.auth import CredentialRefused
 from connectors.http.binding import Binding
 from connectors.http.client import Reply
 from connectors.http.plan import FixedNames, Plan, folded
@@ -46,13 +47,17 @@ class HttpDriver(Driver[HttpSettings]):
             payload = {name: value for name, value in payload.items() if name in sent or name in required}
         plan = route.plan(sent)
         self._limits.refuse_forbidden(plan.path)
-        declared.refuse_any(narrower, plan.method, plan.path)
+        if narrower:
+            declared.refuse_any(narrower, plan.method, plan.path, [paths.loosely(plan.path)])
         return Request(operation, payload, plan=plan)
 
     def describe(self, request: Request) -> Json:
         plan: Plan = request.plan
         url = "".join(split_base(self.settings.url)) + plan.path + (f"?{plan.query}" if plan.query else "")
         return {"method": plan.method, "url": url, "headers": plan.headers or {}, "body": plan.shown_body}
+
+    async def connect(self) -> None:
+        self._upstream.connect()
 
     async def execute(self, request: Request, context: Context) -> Result:
         binding, write = request.operation.binding, request.operation.effect == "write"
@@ -68,7 +73,10 @@ class HttpDriver(Driver[HttpSettings]):
 
     async def probe(self) -> Probe:
         context = Context(call_id="probe", agent="probe", timeout=10)
-        reply = await self._upstream.send(Plan("HEAD", ""), context)
+        try:
+            reply = await self._upstream.send(Plan("HEAD", ""), context)
+        except CredentialRefused as error:
+            return Probe(error.message, "refused")
         if reply.status in (405, 501):
             reply = await self._upstream.send(Plan("GET", ""), context)
         if reply.status >= 500:
@@ -76,12 +84,12 @@ class HttpDriver(Driver[HttpSettings]):
         warnings = []
         if self.settings.url.lower().startswith("http:") and self.hidden_texts():
             warnings.append("The URL is not https, so the credential travels unencrypted.")
-        # A base URL often answers anyone, or no one, so only a 401 says anything about the credential.
-        return Probe(
-            f"The base URL answered with HTTP {reply.status}.",
-            "refused" if reply.status == 401 else "untested",
-            tuple(warnings),
-        )
+        detail = f"The base URL answered with HTTP {reply.status}."
+        if reply.status == 401:
+            return Probe(detail, "refused", tuple(warnings))
+        # A base URL often answers anyone, so only a token that was issued proves the credential.
+        issued = self.settings.auth is not None and self.settings.auth.urls()
+        return Probe(detail, "accepted" if issued else "untested", tuple(warnings))
 
     def hidden_texts(self) -> list[str]:
         return self._upstream.hidden_texts()
@@ -140,7 +148,7 @@ class HttpDriver(Driver[HttpSettings]):
 
     def _judge_generic(self, method: str, path: str) -> None:
         self._limits.refuse_forbidden(path)
-        declared.refuse_any(self._declared.of(method), method, path)
+        declared.refuse_any(self._declared.of(method), method, path, paths.spellings(path))
         self._limits.require_allowed(path)
 
     async def _follow(self, request: Request, reply: Reply, context: Context) -> Reply:
@@ -150,8 +158,8 @@ class HttpDriver(Driver[HttpSettings]):
                 plan = self._redirected(request.operation, plan, reply)
             except (Forbidden, InvalidArguments, ValueError):
                 raise BadReply(
-                    f"The upstream redirected (HTTP {reply.status}) to another host or outside the connector's "
-                    "allowed paths, which is not followed.",
+                    f"The upstream redirected (HTTP {reply.status}) to another host or outside "
+                    "the allowed paths, which is not followed.",
                     upstream_status=reply.status,
                 ) from None
             reply = await self._upstream.send(plan, context)

@@ -87,9 +87,13 @@ def explanation(reply: Reply, hidden: Hidden) -> Json:
         value: Json = text or None
     else:
         value = decode(reply, hidden)
-    value = _scrubbed(value, _longest_first(hidden()), depth=32)
+    value = scrubbed(value, hidden())
     text = jsontext.as_text(value)
     return value if len(text) <= _MAX_EXPLANATION else text[:_MAX_EXPLANATION] + "…"
+
+
+def scrubbed(value: Json, hidden: list[str]) -> Json:
+    return _scrubbed(value, _longest_first(hidden), depth=32)
 
 
 def _scrubbed(value: Json, secrets: list[str], depth: int) -> Json:

@@ -140,6 +140,8 @@ class Route:
         elif encoding == "form":
             plan.body = styles.joined([pair for field in fields for pair in self._pairs(*field)]).encode()
         elif encoding == "multipart":
+            # Servers that stream an upload want the fields that describe it first.
+            fields.sort(key=lambda field: field[0].style == "file")
             plan.body, boundary = bodies.multipart([part for field in fields for part in self._parts(*field)])
             content_type += f"; boundary={boundary}"
         elif encoding == "binary":

@@ -7,7 +7,7 @@ from yarl import URL
 
 from connectors.base import Settings
 from connectors.host import HostAccess
-from connectors.http.auth import Auth
+from connectors.http.auth import Auth, Tls
 from connectors.http.fields import WebUrl, access_to, header_name
 from connectors.secrets import SecretMap, SecretUrl
 
@@ -34,6 +34,8 @@ class HttpSettings(Settings):
     """Headers for every request. Agents cannot change them."""
     params: SecretMap = {}
     """Query parameters for every request. Agents cannot change them."""
+    tls: Tls | None = None
+    """A private certificate authority, or a client certificate."""
     proxy: SecretUrl | None = None
     """An HTTP proxy, such as `http://proxy.internal:3128`. The environment's proxy is never used."""
     max_reply_bytes: int = Field(10 * 1024 * 1024, gt=0)

@@ -24,43 +24,68 @@ _PRINTABLE = "".join(map(chr, range(0x21, 0x7F))).replace("%", "")
 
 
 class Upstream:
-    """Building it reads the secrets. The pool opens with the first request."""
+    """Building it reads the secrets. The pool opens on first use."""
 
     def __init__(self, settings: HttpSettings, host: Host) -> None:
         self._settings, self._host = settings, host
         self.origin, self.prefix = split_base(settings.url)
-        self._headers = CIMultiDict(_DEFAULT_HEADERS)
-        self._configured = {name: header_text(value, host, name) for name, value in settings.headers.items()}
-        self._headers.update(self._configured)
-        self._query = urlencode(
-            {name: value.reveal(host) for name, value in settings.params.items()}, quote_via=quote
-        )
-        self._auth = settings.auth.authenticator(host) if settings.auth else Authenticator()
         self._proxy = self._read_proxy()
-        self._hidden = self._fixed_secrets()
         self._client: Client | None = None
+        self._hidden: list[str] = []
+        self._auth = Authenticator()
+        self._files = self._read_files()
+        self._read_credentials()
 
     def hidden_texts(self) -> list[str]:
         return self._hidden + self._auth.hidden
 
-    async def send(self, plan: Plan, context: Context) -> Reply:
+    def connect(self) -> Client:
         if self._client is None:
-            self._client = Client(self._host, None, self._proxy)
-        client, limit = self._client, self._settings.max_reply_bytes
-        message = self._message(plan, context)
-        await self._auth.authorise(message, client, context.timeout)
-        reply = await client.send(message, context.timeout, limit)
-        # A 401 confirms that nothing was applied, so even a write may go again with a new token.
-        if reply.status == 401 and self._auth.refused(message):
-            message = self._message(plan, context)
-            await self._auth.authorise(message, client, context.timeout)
-            reply = await client.send(message, context.timeout, limit)
+            tls = self._settings.tls.context(self._host) if self._settings.tls else None
+            self._client = Client(self._host, tls, self._proxy)
+        return self._client
+
+    async def send(self, plan: Plan, context: Context) -> Reply:
+        client, limit, timeout = self.connect(), self._settings.max_reply_bytes, context.timeout
+        auth, message = self._auth, self._message(plan, context)
+        await auth.authorise(message, client, timeout)
+        reply = await client.send(message, timeout, limit)
+        # A 401 confirms that nothing was applied, so even a write may go again with a new credential.
+        if reply.status == 401 and (self._files_changed() or auth is not self._auth or auth.refused(message)):
+            auth, message = self._auth, self._message(plan, context)
+            await auth.authorise(message, client, timeout)
+            reply = await client.send(message, timeout, limit)
+            if reply.status == 401:
+                auth.refused(message, again=True)
         return reply
 
     async def close(self) -> None:
+        await self._auth.close()
         client, self._client = self._client, None
         if client:
             await client.close()
+
+    def _read_credentials(self) -> None:
+        settings, host = self._settings, self._host
+        self._configured = {name: header_text(value, host, name) for name, value in settings.headers.items()}
+        self._headers = CIMultiDict(_DEFAULT_HEADERS)
+        self._headers.update(self._configured)
+        params = {name: value.reveal(host) for name, value in settings.params.items()}
+        self._query = urlencode(params, quote_via=quote)
+        self._hidden = list(dict.fromkeys(self._fixed_secrets() + self._auth.hidden))
+        self._auth = settings.auth.authenticator(host) if settings.auth else Authenticator()
+
+    def _read_files(self) -> list[str]:
+        secrets = secrets_in([self._settings.auth, self._settings.headers, self._settings.params])
+        return [secret.reveal(self._host) for secret in secrets if secret.source == "file"]
+
+    def _files_changed(self) -> bool:
+        """Secret managers rotate a file in place, without anyone saving the connector."""
+        if (files := self._read_files()) == self._files:
+            return False
+        self._read_credentials()
+        self._files = files
+        return True
 
     def _message(self, plan: Plan, context: Context) -> Message:
         headers = self._headers.copy()

@@ -107,21 +107,20 @@ def _json_fault(text: str, unique_keys: bool) -> ValueError:
     return ValueError(_TOO_DEEP)
 
 
-def _yaml(text: str, unique_keys: bool) -> Json:
-    # libyaml wrongly refuses a block of text that starts with a tab, unless its indentation is spelt out.
-    for parser in (yaml.CBaseLoader, yaml.BaseLoader):
-        try:
-            return _Builder(len(text), unique_keys).build(parser(text))
-        except yaml.MarkedYAMLError as error:
-            if parser is yaml.CBaseLoader and "where an indentation space" in str(error.problem):
-                continue
-            mark = error.problem_mark or error.context_mark
-            cause = " ".join(filter(None, [error.problem, error.context]))
-            cause = re.sub(r""", but (found|got) .*| ('.*'|".*")(?= that)""", "", cause)
-            raise _at(mark.line + 1 if mark else 1, mark.column + 1 if mark else 1, cause) from None
-        except yaml.reader.ReaderError:
-            found = yaml.reader.Reader.NON_PRINTABLE.search(text)
-            raise _after(text[: found.start() if found else 0], "YAML allows no control characters") from None
+def _yaml(text: str, unique_keys: bool, parser: Any = yaml.CBaseLoader) -> Json:
+    try:
+        return _Builder(len(text), unique_keys).build(parser(text))
+    except yaml.MarkedYAMLError as error:
+        # libyaml wrongly refuses a block of text that starts with a tab.
+        if parser is yaml.CBaseLoader and "where an indentation space" in str(error.problem):
+            return _yaml(text, unique_keys, yaml.BaseLoader)
+        mark = error.problem_mark or error.context_mark
+        cause = " ".join(filter(None, [error.problem, error.context]))
+        cause = re.sub(r""", but (found|got) .*| ('.*'|".*")(?= that)""", "", cause)
+        raise _at(mark.line + 1 if mark else 1, mark.column + 1 if mark else 1, cause) from None
+    except yaml.reader.ReaderError:
+        found = yaml.reader.Reader.NON_PRINTABLE.search(text)
+        raise _after(text[: found.start() if found else 0], "YAML allows no control characters") from None
 
 
 @dataclass(slots=True)

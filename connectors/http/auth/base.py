@@ -11,6 +11,10 @@ from connectors.http.fields import CONTROL_CHARACTER
 from connectors.secrets import Secret
 
 
+class CredentialRefused(Misconfigured):
+    """A token service would not issue a token."""
+
+
 class Authenticator:
     """Puts one connector's credential on its requests."""
 
@@ -21,9 +25,12 @@ class Authenticator:
     async def authorise(self, message: Message, client: Client, timeout: float) -> None:
         """Runs last, when the rest of the message is final."""
 
-    def refused(self, message: Message) -> bool:
+    def refused(self, message: Message, *, again: bool = False) -> bool:
         """Take note of a 401, and say whether authorising again would give another credential."""
         return False
+
+    async def close(self) -> None:
+        """Let a renewal that is under way finish, before its client is closed."""
 
 
 class Scheme(Model):

@@ -47,6 +47,8 @@ class Binding(Model):
     """The HTTP method."""
     path: str
     """Relative to the connector's URL, with arguments in braces: `/orders/{order_id}`."""
+    server: str | None = None
+    """One of the connector's `servers`, if the operation is not under its URL."""
     arguments: dict[str, Argument] = {}
     """Where arguments go, and under what names. Others go in the body, or the query for GET and DELETE."""
     headers: dict[HeaderName, Annotated[str, Field(pattern=r"^[ -~]*$")]] = {}

@@ -2,17 +2,19 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 from urllib.parse import urljoin
 
 from yarl import URL
 
 from connectors.base import Context, Driver, Operation, Probe, Request, Result
 from connectors.errors import BadReply, Forbidden, InvalidArguments
-from connectors.http import checks, declared, generic, paths, replies, shaping, styles
+from connectors.http import checks, declared, generic, paths, replies, shaping
 from connectors.http.auth import CredentialRefused
 from connectors.http.binding import Binding
 from connectors.http.client import Reply
-from connectors.http.plan import FixedNames, Plan, folded
+from connectors.http.overruled import Overruled
+from connectors.http.plan import FixedNames, Plan
 from connectors.http.route import Route
 from connectors.http.settings import HttpSettings
 from connectors.http.upstream import Upstream, split_base
@@ -20,6 +22,12 @@ from connectors.jsontext import Json, JsonObject
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _MAX_REDIRECTS = 5
+
+
+class _Known(NamedTuple):
+    route: Route
+    overruled: Overruled
+    narrower: list[tuple[str, paths.Shape]]
 
 
 class HttpDriver(Driver[HttpSettings]):
@@ -34,26 +42,23 @@ class HttpDriver(Driver[HttpSettings]):
     def prepare(self, operation: Operation, payload: JsonObject) -> Request:
         if operation.binding is None:
             return self._prepare_generic(operation, payload)
-        entry = self._routes.get(operation.name)
-        if entry is None or entry[0].operation is not operation:
-            route = Route(operation, self._fixed)
-            entry = route, self._preset_arguments(route), self._declared.narrower_than(operation)
-            self._routes[operation.name] = entry
-        route, preset, narrower = entry
-        sent = payload
-        if preset:
-            sent = _without_preset(operation, payload, preset)
-            required = operation.input.get("required", ())
-            payload = {name: value for name, value in payload.items() if name in sent or name in required}
-        plan = route.plan(sent)
+        known = self._known.get(operation.name)
+        if known is None or known.route.operation is not operation:
+            known = self._known[operation.name] = self._work_out(operation)
+        payload, sent = known.overruled.split(payload)
+        plan = known.route.plan(sent)
         self._limits.refuse_forbidden(plan.path)
-        if narrower:
-            declared.refuse_any(narrower, plan.method, plan.path, [paths.loosely(plan.path)])
+        if known.narrower:
+            declared.refuse_any(known.narrower, plan.method, plan.path, [paths.loosely(plan.path)])
         return Request(operation, payload, plan=plan)
 
     def describe(self, request: Request) -> Json:
         plan: Plan = request.plan
-        url = "".join(split_base(self.settings.url)) + plan.path + (f"?{plan.query}" if plan.query else "")
+        url = (
+            "".join(split_base(self.settings.base_url(plan.server)))
+            + plan.path
+            + (f"?{plan.query}" if plan.query else "")
+        )
         return {"method": plan.method, "url": url, "headers": plan.headers or {}, "body": plan.shown_body}
 
     async def connect(self) -> None:
@@ -103,7 +108,7 @@ class HttpDriver(Driver[HttpSettings]):
         return Upstream(self.settings, self.host)
 
     @cached_property
-    def _routes(self) -> dict[str, tuple[Route, dict[str, str | None], list[tuple[str, paths.Shape]]]]:
+    def _known(self) -> dict[str, _Known]:
         return {}
 
     @cached_property
@@ -119,24 +124,11 @@ class HttpDriver(Driver[HttpSettings]):
         auth = self.settings.auth
         return FixedNames([*self.settings.params, *(auth.parameter_names() if auth else ())])
 
-    def _preset_arguments(self, route: Route) -> dict[str, str | None]:
-        """Arguments whose place the connector fills itself, with its value unless that is a secret."""
-        settings, found = self.settings, {}
-        headers = {folded(name) for name in (*settings.headers, *route.binding.headers)}
-        headers.update(map(folded, settings.auth.header_names() if settings.auth else ()))
-        for argument, slot in route.slots.items():
-            in_form = slot.to == "body" and route.binding.encoding in ("form", "multipart")
-            if slot.to == "header" and folded(slot.name) in headers:
-                configured = settings.headers
-            elif (slot.to in ("query", "cookie") or in_form) and slot.name in self._fixed:
-                configured = settings.params
-            else:
-                continue
-            value = next(
-                (item for name, item in configured.items() if folded(name) == folded(slot.name)), None
-            )
-            found[argument] = value.reference if value and value.source == "plain" else None
-        return found
+    def _work_out(self, operation: Operation) -> _Known:
+        self.settings.base_url(operation.binding.server)
+        route = Route(operation, self._fixed)
+        overruled = Overruled(route, self.settings, self._fixed)
+        return _Known(route, overruled, self._declared.narrower_than(operation))
 
     def _prepare_generic(self, operation: Operation, payload: JsonObject) -> Request:
         method = operation.name.removeprefix("http.").upper()
@@ -170,7 +162,7 @@ class HttpDriver(Driver[HttpSettings]):
         )
 
     def _redirected(self, operation: Operation, plan: Plan, reply: Reply) -> Plan:
-        origin, prefix = self._upstream.origin, self._upstream.prefix
+        origin, prefix = split_base(self.settings.base_url(plan.server))
         location = reply.header(b"location")
         target = URL(urljoin(origin + prefix + plan.path, location))
         if (
@@ -192,12 +184,3 @@ class HttpDriver(Driver[HttpSettings]):
         return replace(
             plan, method=method, path=paths.encoded(path), query=query, body=plan.body * keeps_body
         )
-
-
-def _without_preset(operation: Operation, payload: JsonObject, preset: dict[str, str | None]) -> JsonObject:
-    for name in preset.keys() & payload.keys():
-        schema = operation.input.get("properties", {}).get(name)
-        default = schema.get("default") if isinstance(schema, dict) else None
-        if preset[name] not in (None, styles.scalar(payload[name])) and payload[name] != default:
-            raise InvalidArguments(f"This connector fixes '{name}' at '{preset[name]}'.", argument=name)
-    return {name: value for name, value in payload.items() if name not in preset}

@@ -22,6 +22,7 @@ class Plan:
     body: bytes = b""
     shown_body: Json = None
     """The body as a person would want to read it."""
+    server: str | None = None
 
 
 def folded(name: str) -> str:

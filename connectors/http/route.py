@@ -55,7 +55,12 @@ class Route:
         return name if name in self._properties else name.partition(".")[0]
 
     def plan(self, payload: JsonObject) -> Plan:
-        plan = Plan(self.binding.method, self._fill_path(payload), headers=dict(self.binding.headers))
+        plan = Plan(
+            self.binding.method,
+            self._fill_path(payload),
+            headers=dict(self.binding.headers),
+            server=self.binding.server,
+        )
         query: list[tuple[str, str]] = []
         fields: list[tuple[Slot, Json]] = []
         for argument, value in payload.items():

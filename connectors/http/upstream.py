@@ -1,5 +1,6 @@
 """A connector's side of every request: its address, its own headers and parameters, and its credential."""
 
+from functools import lru_cache
 from urllib.parse import quote, urlencode
 
 import httpx
@@ -28,7 +29,6 @@ class Upstream:
 
     def __init__(self, settings: HttpSettings, host: Host) -> None:
         self._settings, self._host = settings, host
-        self.origin, self.prefix = split_base(settings.url)
         self._proxy = self._read_proxy()
         self._client: Client | None = None
         self._hidden: list[str] = []
@@ -100,9 +100,8 @@ class Upstream:
             headers["traceparent"] = context.traceparent
         if context.idempotency_header:
             headers[context.idempotency_header] = context.call_id
-        message = Message(
-            plan.method, self.origin, self.prefix + plan.path or "/", plan.query, headers, plan.body
-        )
+        origin, prefix = split_base(self._settings.base_url(plan.server))
+        message = Message(plan.method, origin, prefix + plan.path or "/", plan.query, headers, plan.body)
         if self._query:
             message.add_query(self._query)
         return message
@@ -127,6 +126,7 @@ class Upstream:
         return [form for text in texts for form in as_it_travels(text)]
 
 
+@lru_cache(maxsize=4096)
 def split_base(url: str) -> tuple[str, str]:
     """The origin, and the path that every request starts with."""
     parsed = URL(url)

@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# MariaDB for the SQL driver's tests. The "core" packages hold the programs and start no service.
+# PostgreSQL and pgvector come with the project's own dependencies.
+set -euo pipefail
+
+if [ ! -x /usr/sbin/mariadbd ]; then
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=600 \
+    mariadb-server-core mariadb-client-core >/dev/null
+fi

@@ -12,7 +12,7 @@ from connectors.errors import DriverError, Interrupted, Misconfigured, Throttled
 from connectors.host import Host
 from connectors.sql.pool import Pool
 from connectors.sql.rows import Rows
-from connectors.sql.session import Conflict, Query, Session, SessionOptions, Sink, TimedOut
+from connectors.sql.session import Conflict, Query, Session, SessionOptions, Sink
 from connectors.sql.settings import DatabaseSettings
 from connectors.sql.target import Target
 
@@ -58,15 +58,15 @@ class Database:
                     outcome = await work(session)
             except TimeoutError:
                 if session:
-                    raise TimedOut from None
+                    session.usable = False
                 if has_turn:
-                    raise Unreachable("The database did not accept a connection in time.") from None
+                    raise Unreachable("The database did not answer in time. Nothing was changed.") from None
                 raise Throttled("All of the connector's database connections stayed busy.") from None
             if commit:
                 await _commit(session)
             return outcome
         except BaseException as error:
-            if session and (isinstance(error, TimedOut) or not isinstance(error, DriverError)):
+            if session and not isinstance(error, DriverError):
                 session.usable = False
             raise
         finally:

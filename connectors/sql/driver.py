@@ -15,10 +15,10 @@ from connectors.sql.catalog import Catalog, Column, Fetch, Memory
 from connectors.sql.change import Change, parse_change
 from connectors.sql.database import PROBE_SECONDS, Database
 from connectors.sql.policy import Policy
-from connectors.sql.preview import Preview
+from connectors.sql.preview import Preview, approved_fingerprint
 from connectors.sql.rows import Rows
 from connectors.sql.session import Conflict, Session, SessionOptions
-from connectors.sql.settings import SqlBinding, SqlSettings, written_target
+from connectors.sql.settings import SqlBinding, SqlSettings
 from connectors.sql.statement import Statement, Table
 
 _CACHED_STATEMENTS = 256
@@ -53,11 +53,12 @@ class SqlDriver(Driver[SqlSettings]):
         if operation.binding is None:
             return
         try:
-            statement = self._statement(operation.binding.sql, operation.effect, False)
+            policy = self._policy
+        except DriverError:
+            return  # The variable or file that holds the URL may exist only where the gateway runs.
+        try:
+            statement = policy.declared_statement(operation.binding.sql, operation.effect)
         except DriverError as error:
-            # The variable or file that holds the URL may exist only where the gateway runs.
-            if written_target(self.settings.url) is None and "_policy" not in vars(self):
-                return
             raise ValueError(error.message) from None
         if unknown := statement.parameters - operation.input.get("properties", {}).keys():
             raise ValueError(
@@ -97,9 +98,7 @@ class SqlDriver(Driver[SqlSettings]):
             )
         if request.operation.effect == "read":
             return await self._database.use(partial(self._read, request.plan, context), context.timeout)
-        approved = context.approved_preview
-        # The approved preview may instead be that of an operation which the admin named for the purpose.
-        fingerprint = approved.get("fingerprint") if isinstance(approved, dict) else None
+        fingerprint = approved_fingerprint(context)
         work = partial(self._write, request.plan, fingerprint)
         return await self._database.write(work, context.timeout, isolated=fingerprint is not None)
 

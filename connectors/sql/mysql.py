@@ -1,5 +1,6 @@
 """MySQL and MariaDB, through asyncmy."""
 
+import asyncio
 import math
 import re
 import ssl
@@ -55,6 +56,10 @@ _DECODERS: dict[int, Callable[[Any], Json]] = {
     **dict.fromkeys((FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP), lambda text: text.replace(" ", "T")),
     FIELD_TYPE.JSON: lambda text: loads(text.encode()),
 }
+
+
+def _bits(value: bytes | None) -> int | None:
+    return None if value is None else int.from_bytes(value)
 
 
 class _NamedTls(ssl.SSLContext):
@@ -163,6 +168,7 @@ class MysqlSession(Session):
     def __init__(self, connection: Any, options: SessionOptions) -> None:
         self._connection, self._options = connection, options
         self._limits = ""
+        self._write_timeout: float | None = None
 
     async def open(self) -> None:
         await self._connection.connect()
@@ -181,12 +187,18 @@ class MysqlSession(Session):
 
     async def begin(self, timeout: float, *, isolated: bool) -> None:
         await self._limit(timeout, None)
+        self._write_timeout = timeout
         if isolated:
             await self.command("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE")
         await self.command("START TRANSACTION")
 
     async def run(self, query: Query, sink: Sink) -> int:
-        return await self._stream(query, sink, to_end=True)
+        try:
+            # MySQL's own time limit covers only SELECT.
+            async with asyncio.timeout(self._write_timeout):
+                return await self._stream(query, sink, to_end=True)
+        except TimeoutError:
+            raise TimedOut from None
 
     async def command(self, sql: str) -> None:
         with self._exchange():
@@ -216,11 +228,12 @@ class MysqlSession(Session):
             if not cursor.description:
                 return int(cursor.rowcount)
             sink.start([column[0] for column in cursor.description])
+            readers = [_bits if column[1] == FIELD_TYPE.BIT else plain for column in cursor.description]
             while (row := await cursor.fetchone()) is not None:
                 if not (wanted or to_end):
                     break
                 count += 1
-                wanted = wanted and sink.add([plain(value) for value in row])
+                wanted = wanted and sink.add([read(value) for read, value in zip(readers, row, strict=True)])
         # The protocol can stop a result only by hanging up.
         self.usable = row is None
         return count

@@ -16,7 +16,8 @@ _WRITES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
 # The parser could take one of these for a table, and the real table for its alias.
 _MODIFIERS = ("delayed", "high_priority", "ignore", "lateral", "low_priority", "only", "quick")
 _LARGEST_CACHED = 500
-_STEPS_PER_TOKEN = 50
+_STEPS_PER_TOKEN = 4
+_SPARE_STEPS = 10_000
 _TOO_INTRICATE = "The SQL is too intricate to check. Simplify it, and give each JOIN an ON clause."
 _MASKS = {"string": "'$'", "parameter": "'$'", "number": "1"}
 
@@ -99,7 +100,7 @@ def _parser_class(dialect: Dialect) -> Any:
 def _parse(text: str, size: int, dialect: Dialect) -> exp.Expr:
     grammar = sqlglot.Dialect.get_or_raise(dialect)
     parser = _parser_class(dialect)(dialect=grammar)
-    parser.steps_left = _STEPS_PER_TOKEN * size
+    parser.steps_left = _STEPS_PER_TOKEN * size + _SPARE_STEPS
     try:
         tree: exp.Expr = parser.parse(grammar.tokenize(text), text)[0]
     except RecursionError:
@@ -116,6 +117,7 @@ def _parse(text: str, size: int, dialect: Dialect) -> exp.Expr:
 class _Reader:
     def __init__(self, tokens: Tokens, dialect: Dialect, positions: dict[int, int]) -> None:
         self.tokens, self.dialect, self.positions = tokens, dialect, positions
+        self._defined: dict[int, dict[str, tuple[int, int]]] = {}
 
     def read(self, tree: exp.Expr) -> Outline:
         nodes = list(tree.walk())
@@ -180,18 +182,26 @@ class _Reader:
     def _cte(self, table: exp.Table, name: int) -> int | None:
         node: exp.Expr = table
         while parent := node.parent:
-            visible = []
-            if isinstance(parent, exp.With):
-                recursive = parent.args.get("recursive") or self.dialect == "sqlite"
-                visible = parent.expressions[: None if recursive else node.index]
-            elif (clause := parent.args.get("with_")) and clause is not node:
-                visible = clause.expressions
-            for cte in visible:
-                defined = self._index(cte.args["alias"].this)
-                if self._spelling(defined) == self._spelling(name):
+            clause = parent if isinstance(parent, exp.With) else parent.args.get("with_")
+            if (
+                clause
+                and clause is not node
+                and (found := self._definitions(clause).get(self._spelling(name)))
+            ):
+                place, defined = found
+                # Inside a WITH clause, a query sees only those before it.
+                recursive = clause.args.get("recursive") or self.dialect == "sqlite"
+                if clause is not parent or recursive or place < (node.index or 0):
                     return defined
             node = parent
         return None
+
+    def _definitions(self, clause: exp.Expr) -> dict[str, tuple[int, int]]:
+        """By name, each query's place in a WITH clause and among the tokens."""
+        if id(clause) not in self._defined:
+            names = [self._index(cte.args["alias"].this) for cte in clause.expressions]
+            self._defined[id(clause)] = {self._spelling(at): (place, at) for place, at in enumerate(names)}
+        return self._defined[id(clause)]
 
     def _spelling(self, index: int) -> str:
         return self.tokens[index].name if self.dialect == "postgres" else fold(self.tokens[index].name)

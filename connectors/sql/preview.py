@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 from typing import Any
 
+from connectors.base import Context
 from connectors.errors import Rejected
 from connectors.jsontext import Json, JsonObject, as_text, dumps
 from connectors.sql.catalog import Column
@@ -112,7 +113,7 @@ class Preview:
         names = [column.name for column in self._shown]
         before, after = [], []
         for _, _, row in self._sample:
-            values = [_shortened(value) for value in row]
+            values = [shortened(value) for value in row]
             before.append(dict(zip(names, values, strict=False)))
             new = {**dict(zip(self._computed, values[len(names) :], strict=True)), **self._described}
             after.append(before[-1] | {names[index]: value for index, value in new.items()})
@@ -187,6 +188,12 @@ class Preview:
         return self._statement.query(self._params, span)
 
 
+def approved_fingerprint(context: Context) -> str | None:
+    """None also if the approver saw the result of a read that the admin chose as the preview."""
+    approved = context.approved_preview
+    return approved.get("fingerprint") if isinstance(approved, dict) and "before" in approved else None
+
+
 def _stored_type(column: Column, dialect: str) -> str | None:
     """The cast that rounds a value as storing it would."""
     if dialect == "postgres":
@@ -200,7 +207,7 @@ def _sortable(value: Json) -> tuple[float, str]:
     return (value, "") if isinstance(value, int | float) else (float("inf"), as_text(value))
 
 
-def _shortened(value: Json) -> Json:
+def shortened(value: Json) -> Json:
     text = as_text(value)
     return (
         value if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}... ({len(text)} characters)"

@@ -1,6 +1,5 @@
 """A database URL, read strictly: no part of it is left for a client library to interpret."""
 
-import asyncio
 import socket
 from dataclasses import dataclass, field
 from ipaddress import ip_address
@@ -24,9 +23,16 @@ _DIALECTS: dict[str, Dialect] = {
 }
 _TLS_FILES = ("sslrootcert", "sslcert", "sslkey")
 _TLS_MODES = ("disable", "prefer", "require", "verify-ca", "verify-full")
+_ALWAYS_SO = {("charset", "utf8mb4"), ("client_encoding", "utf8")}
 _SHARED_OPTIONS = ("host", "port", "user", "password", "sslmode", *_TLS_FILES)
 _OPTIONS = {
-    "postgres": (*_SHARED_OPTIONS, "application_name", "channel_binding", "target_session_attrs"),
+    "postgres": (
+        *_SHARED_OPTIONS,
+        "application_name",
+        "connect_timeout",
+        "channel_binding",
+        "target_session_attrs",
+    ),
     "mysql": (*_SHARED_OPTIONS, "unix_socket"),
     "sqlite": (),
 }
@@ -68,8 +74,8 @@ class Target:
         if host.own_database:
             own_host, own_port, own_name = host.own_database
             if (self.port, self.database) == (own_port, own_name):
-                own = await asyncio.get_running_loop().getaddrinfo(own_host, own_port)
-                if {_machine(str(entry[4][0])) for entry in own} & set(map(_machine, addresses)):
+                own = await Host(local=True).resolve(own_host, own_port)
+                if set(map(_machine, own)) & set(map(_machine, addresses)):
                     raise Forbidden(OWN_DATABASE)
         return addresses
 
@@ -98,7 +104,7 @@ def parse_url(url: str) -> Target:
     dialect = _DIALECTS.get(parts.scheme.partition("+")[0])
     if dialect is None:
         raise ValueError("the URL must start with postgresql://, mysql://, mariadb:// or sqlite:///")
-    options = dict(parse_qsl(parts.query))
+    options = {name: value for name, value in parse_qsl(parts.query) if (name, value) not in _ALWAYS_SO}
     if not options.keys() <= set(_OPTIONS[dialect]):
         raise ValueError(f"the URL may have only these parameters: {', '.join(_OPTIONS[dialect]) or 'none'}")
     if "\0" in unquote(url) or parts.fragment:

@@ -6,12 +6,14 @@ What is judged and what is sent are both built from these tokens, so a comment n
 import re
 import string
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from connectors.errors import InvalidArguments
 from connectors.sql.target import POSTGRES_NAME_BYTES, Dialect
 
 MAX_LENGTH = 50_000
+MAX_TOKENS = 10_000
 MAX_DEPTH = 32
 
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
@@ -93,7 +95,9 @@ def tokenize(sql: str, dialect: Dialect) -> Tokens:
         raise InvalidArguments(f"The SQL is longer than {MAX_LENGTH} characters. Pass long values in params.")
     if "\0" in sql:
         raise InvalidArguments("The SQL holds a NUL character.")
-    tokens = list(_scan(sql.removeprefix("\ufeff"), dialect))
+    tokens = list(islice(_scan(sql.removeprefix("\ufeff"), dialect), MAX_TOKENS + 1))
+    if len(tokens) > MAX_TOKENS:
+        raise InvalidArguments(f"The SQL has over {MAX_TOKENS} words and signs. Pass long lists in params.")
     while tokens and tokens[-1].key == ";":
         tokens.pop()
     if not tokens:

@@ -14,6 +14,7 @@ import asyncmy
 import psycopg
 
 from reach_admin.cli.postgres import binaries, run_as
+from tests.support.loopback_tls import self_signed
 from tests.support.servers import eventually, free_port, program, serving
 
 PASSWORD = "s3cret-of-the-shop"
@@ -110,7 +111,7 @@ def postgres():
 
 
 @contextmanager
-def mariadb():
+def mariadb(tls=False):
     daemon, account, port = program("mariadbd"), run_as(), free_port()
     with _server_folder(account) as folder:
         shared = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=8M"]
@@ -118,6 +119,11 @@ def mariadb():
         install = [program("mariadb-install-db"), *shared, "--auth-root-authentication-method=normal"]
         subprocess.run([*install, "--skip-test-db"], check=True, capture_output=True, cwd=folder, **account)
         network = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/socket"]
+        if tls:
+            identity = self_signed(folder, "localhost")
+            for path in identity:
+                os.chmod(path, 0o644)
+            network += [f"--ssl-cert={identity.certificate}", f"--ssl-key={identity.key}"]
         with serving([daemon, *shared, *network], port, folder / "log", cwd=folder, **account):
             eventually((folder / "socket").exists)
             server = Mysql(port, folder)

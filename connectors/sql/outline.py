@@ -151,7 +151,7 @@ class _Reader:
             or any(select.args.get("into") for select in selects)
             or words.count("select") != len(selects)
             or _count_from_clauses(self.tokens) != sum(bool(select.args.get("from_")) for select in selects)
-            or any(isinstance(node, exp.In) and node.args.get("field") for node in nodes)
+            or any(map(_names_table_oddly, nodes))
         ):
             raise InvalidArguments("The SQL cannot be checked. Write each query as a plain SELECT ... FROM.")
 
@@ -161,6 +161,8 @@ class _Reader:
 
     def _is_named(self, table: exp.Table) -> bool:
         if table.this is None or isinstance(table.this, exp.Func) or isinstance(table.parent, exp.Lock):
+            return False
+        if table.arg_key == "indexed":
             return False
         return self.dialect != "mysql" or self.tokens.keyword(self._index(table.this)) != "dual"
 
@@ -213,6 +215,13 @@ class _Reader:
                 "A table's name or alias must be an identifier, not a string or a parameter."
             )
         return index
+
+
+def _names_table_oddly(node: exp.Expr) -> bool:
+    """SQLite reads a table in `x IN name`, and in `FROM lateral name`."""
+    if isinstance(node, exp.Lateral):
+        return not node.find(exp.Func, exp.Query, exp.Values)
+    return isinstance(node, exp.In) and bool(node.args.get("field"))
 
 
 def _count_from_clauses(tokens: Tokens) -> int:

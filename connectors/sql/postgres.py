@@ -17,7 +17,7 @@ from connectors.errors import DriverError, Forbidden, Misconfigured, Rejected, U
 from connectors.host import Host
 from connectors.sql import postgres_values
 from connectors.sql.database import CredentialRefused
-from connectors.sql.rows import Rows
+from connectors.sql.rows import MAX_BYTES, Rows
 from connectors.sql.session import (
     WITHHELD,
     Conflict,
@@ -27,6 +27,7 @@ from connectors.sql.session import (
     SessionOptions,
     Sink,
     TimedOut,
+    TooLarge,
 )
 from connectors.sql.target import OWN_DATABASE, Target
 from connectors.sql.tokens import quote
@@ -40,6 +41,11 @@ _SETTINGS = b"""SELECT pg_catalog.set_config('statement_timeout', $1, true),
     pg_catalog.set_config('DateStyle', 'ISO', true),
     pg_catalog.set_config('IntervalStyle', 'iso_8601', true)"""
 _HOLDS_LEDGER = "SELECT 1 FROM pg_catalog.pg_class WHERE relname = 'reach_ledger' AND relkind IN ('r', 'p')"
+# libpq holds a whole row, of up to a gigabyte, before we see its size. So the server refuses one, by a cast
+# that fails. OFFSET keeps the test away from rows that the query would not return.
+_TOO_LARGE = "reach_row_too_large"
+_SIZE_GUARD = f""") q OFFSET 0) r WHERE CASE WHEN pg_catalog.octet_length(ROW(r.*)::text) <= {MAX_BYTES}
+    THEN true ELSE ('{_TOO_LARGE}' || (ROW(r.*) IS NULL))::boolean END"""
 _NO_FILE = f"{os.devnull}/none"
 _QUOTED_OR_NUMBER = re.compile(r"[\"'].*|0x\w+|\d+", re.DOTALL)
 _WAKE_SECONDS = 60.0
@@ -156,6 +162,8 @@ class PostgresSession(Session):
         self._search_path = quote(options.schema, "postgres").encode() if options.schema else None
 
     async def read(self, query: Query, sink: Sink, timeout: float) -> None:
+        if sink.limit:
+            query = ["SELECT * FROM (SELECT * FROM (", *query, _SIZE_GUARD]
         # With a cursor the server stops at the row cap, and takes nothing but a plain query.
         declare = _Step(*postgres_values.bind(["DECLARE result NO SCROLL CURSOR FOR ", *query]))
         fetch = _Step(f"FETCH {sink.limit or 'ALL'} FROM result".encode(), sink=sink)
@@ -227,11 +235,13 @@ class PostgresSession(Session):
             return TimedOut()
         if state in ("40001", "40P01", "55P03"):
             return Conflict()
+        if _TOO_LARGE in message:
+            return TooLarge()
         if self._options.discreet:
             if source and not source.startswith("unnamed portal parameter"):
                 message, hint = f"a function or trigger failed. {WITHHELD}", ""
             elif not source and not state.startswith(("42", "23", "25", "0A")):
-                message, hint = _QUOTED_OR_NUMBER.sub("...", message), ""
+                message, hint = _QUOTED_OR_NUMBER.sub("[value]", message), ""
         text = f"The database refused the statement: {message.rstrip('.')}. {hint}".strip()
         return Rejected(text, sqlstate=state)
 

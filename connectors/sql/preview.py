@@ -22,8 +22,8 @@ SHOWN_CHARACTERS = 2000
 # With these, two runs over the same data may choose different rows.
 _ARBITRARY = {"limit", "fetch", "offset", "over", "distinct", "tablesample", "any_value", "group"}
 _ROW_IDENTITY = {
-    "postgres": ("md5(ROW({})::text)", "{}", ", "),
-    "mysql": ("md5(concat_ws(',', {}))", "quote({})", ", "),
+    "postgres": ("encode(sha256(convert_to(ROW({})::text, 'UTF8')), 'hex')", "{}", ", "),
+    "mysql": ("sha2(concat_ws(',', {}), 256)", "quote({})", ", "),
     "sqlite": ("hex({})", "quote({})", " || ',' || "),
 }
 
@@ -197,6 +197,8 @@ def approved_fingerprint(context: Context) -> str | None:
 def _stored_type(column: Column, dialect: str) -> str | None:
     """The cast that rounds a value as storing it would."""
     if dialect == "postgres":
+        if column.type == "json":  # It has no equality, which DISTINCT needs.
+            return "jsonb"
         # A cast would cut a string that is too long, where the write fails.
         return re.sub(r"^character( varying)?\(\d+\)", "text", column.type)
     decimal = re.match(r"decimal\(\d+,\d+\)", column.type) if dialect == "mysql" else None

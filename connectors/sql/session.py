@@ -57,6 +57,11 @@ class TimedOut(Rejected):
         super().__init__("The statement ran too long and was stopped. Nothing was changed. Narrow it down.")
 
 
+class TooLarge(Rejected):
+    def __init__(self) -> None:
+        super().__init__("One row of the result is too large. Select fewer columns, or parts of them.")
+
+
 class Session(ABC):
     COLUMNS: ClassVar[str]
     """Lists schema, table, column, type, nullable, in primary key, table and column referred to, and comment,

@@ -14,12 +14,24 @@ from connectors.errors import DriverError, Misconfigured, Rejected
 from connectors.host import Host
 from connectors.jsontext import Json, as_text
 from connectors.sql.rows import MAX_BYTES
-from connectors.sql.session import WITHHELD, Conflict, Query, Session, SessionOptions, Sink, TimedOut, plain
+from connectors.sql.session import (
+    WITHHELD,
+    Conflict,
+    Query,
+    Session,
+    SessionOptions,
+    Sink,
+    TimedOut,
+    TooLarge,
+    plain,
+)
 from connectors.sql.target import Target
 
 T = TypeVar("T")
 
 _STEPS_BETWEEN_CHECKS = 20_000
+# SQLite works inside the gateway's process. The limit is for all its connections together.
+_HEAP_BYTES = 512 * 1024 * 1024
 
 
 async def connect(target: Target, host: Host, options: SessionOptions) -> Session:
@@ -60,8 +72,9 @@ class SqliteSession(Session):
             self._connection = sqlite3.connect(f"{file.as_uri()}?mode=rw", uri=True, isolation_level=None)
             self._connection.text_factory = lambda data: data.decode(errors="replace")
             self._connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-            self._connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 8 * MAX_BYTES)
+            self._connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BYTES * 8)
             self._connection.set_progress_handler(self._must_stop, _STEPS_BETWEEN_CHECKS)
+            self._connection.execute(f"PRAGMA hard_heap_limit = {_HEAP_BYTES}").close()
             self._connection.executescript("PRAGMA foreign_keys = ON; SELECT count(*) FROM sqlite_master")
 
         await self._in_thread(work)
@@ -126,12 +139,16 @@ class SqliteSession(Session):
     async def _in_thread(self, work: Callable[[], T]) -> T:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        except MemoryError:
+            raise TooLarge from None
         except sqlite3.Error as error:
             raise self._translate(getattr(error, "sqlite_errorname", ""), str(error)) from None
 
     def _translate(self, code: str, message: str) -> DriverError:
         if code == "SQLITE_INTERRUPT":
             return TimedOut()
+        if code == "SQLITE_TOOBIG":
+            return TooLarge()
         if code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
             return Conflict()
         if self._options.discreet:

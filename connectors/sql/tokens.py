@@ -114,10 +114,7 @@ def _scan(sql: str, dialect: Dialect) -> Iterator[Token]:
         if kind == "space":
             spaced = True
             continue
-        # PostgreSQL joins neighbouring strings under the first one's escapes; SQLite reads t.'x' as a column.
-        if kind == "unknown" or (
-            "string" in (kind, previous.kind) and (kind == previous.kind or "." in (text, previous.text))
-        ):
+        if kind == "unknown" or _misplaces_string(previous, kind, text):
             at = match.start()
             raise InvalidArguments(
                 f"The SQL cannot be read at character {at + 1}, near {sql[at : at + 20]!r}. "
@@ -134,6 +131,13 @@ def _scan(sql: str, dialect: Dialect) -> Iterator[Token]:
         depth += text in ("(", "[")
         if not 0 <= depth <= MAX_DEPTH:
             raise InvalidArguments(f"The SQL's brackets do not match, or are nested over {MAX_DEPTH} deep.")
+
+
+def _misplaces_string(previous: Token, kind: str, text: str) -> bool:
+    """PostgreSQL joins two strings under the first one's escapes. SQLite takes t.'x' and 'f'() for names."""
+    if previous.kind == "string":
+        return kind == "string" or text in (".", "(")
+    return kind == "string" and previous.text == "."
 
 
 def _name(kind: str, text: str, key: str, dialect: Dialect) -> str:

@@ -322,6 +322,20 @@ class TestLimits:
         )
         assert (result.data["row_count"], result.partial) == (83, True)
 
+    @only("postgres", "sqlite")
+    async def test_one_huge_row_is_refused(self, shop, db):
+        huge = {
+            "postgres": "repeat('x', 9000000)",
+            "sqlite": "replace(printf('%9999s', ''), ' ', printf('%9999s', ''))",
+        }
+        with pytest.raises(Rejected, match="too large"):
+            await query(db, f"SELECT {huge[shop.dialect]} AS r")
+        assert await query(db, "SELECT id AS r FROM orders ORDER BY id DESC") == [
+            {"r": 3},
+            {"r": 2},
+            {"r": 1},
+        ]
+
     async def test_a_slow_statement_is_stopped(self, shop):
         async with opened(shop, statement_timeout=0.2, pool_size=1) as db:
             with pytest.raises(Rejected, match="too long"):

@@ -35,7 +35,7 @@ def tables(*arguments, **options):
             for s in ("ORDERS", '"orders"', "Public . orders", 'shop."public".orders', "ONLY orders")
         ),
         *(("mysql", s) for s in ("Orders", "`orders`", "shop.orders", "`shop`/**/.`orders`", "(orders)")),
-        *(("sqlite", s) for s in ("[ORDERS]", "`orders`", '"Orders"', "MAIN.orders", "orders NOT INDEXED")),
+        *(("sqlite", s) for s in ("[ORDERS]", "`orders`", '"Orders"', "MAIN.orders", "orders INDEXED BY i")),
     ],
 )
 def test_a_table_has_one_spelling(dialect, spelling):
@@ -105,6 +105,8 @@ def test_a_write_shows_rules_its_verb_and_tables(sql, verb, expected):
         *(("sqlite", f"SELECT {part}") for part in (
             "1 WHERE 1 IN a", "* FROM 'a'", "a.'ssn' FROM a", "load_extension('x')", "* FROM sqlite_master",
             "* FROM pragma_table_info('a')", "* FROM pragma_database_list", "?",
+            "* FROM 'pragma_table_info'('a')", "1 WHERE 1 IN 'a'", "1 WHERE 1 NOT IN main.a",
+            "* FROM a, lateral b",
         )),
     ],
     ids=lambda value: value[:50],
@@ -148,6 +150,7 @@ def test_ddl_and_writes_that_cannot_be_shown_are_refused(dialect, sql):
             "doc ->> 'a', doc #> '{a}', doc ? 'k', tags[1:2], tags && ARRAY['a']", "pg_catalog.lower(a)",
             "now() - interval '1 day', at AT TIME ZONE 'UTC', date '2024-01-01'",
             "string_agg(a, ',' ORDER BY a)",
+            "(SELECT 1 FROM LATERAL unnest(tags) t, LATERAL generate_series(1, 2) g, LATERAL (VALUES (1)) v)",
             "CASE WHEN (a) THEN (1) ELSE (2) END", "(SELECT n FROM generate_series(1, 3) AS g(n))",
             "(SELECT a FROM (VALUES (1), (2)) v(a)), trim(BOTH 'x' FROM a), substring(a FROM 2 FOR 3)",
             "(SELECT u FROM unnest(tags) WITH ORDINALITY AS u(tag, n)), a ILIKE ANY (ARRAY['x'])",

@@ -5,7 +5,7 @@ from connectors.http import styles
 from connectors.http.plan import FixedNames, folded
 from connectors.http.route import Route
 from connectors.http.settings import HttpSettings
-from connectors.jsontext import JsonObject
+from connectors.jsontext import Json, JsonObject
 
 
 class Overruled:
@@ -32,12 +32,22 @@ class Overruled:
         """The canonical payload, which must still fit the schema, and the arguments that are sent."""
         if not self._values:
             return payload, payload
-        for name, value in self._values.items():
-            if name in payload and value not in (None, styles.scalar(payload[name])):
-                field = self._schema.get("properties", {}).get(name)
-                # The gateway fills defaults in, so one is not the agent's own request for another value.
-                if not isinstance(field, dict) or payload[name] != field.get("default"):
-                    raise InvalidArguments(f"This connector fixes '{name}' at '{value}'.", argument=name)
-        sent = {name: value for name, value in payload.items() if name not in self._values}
         required = self._schema.get("required", ())
+        for name, value in self._values.items():
+            if (
+                name not in payload
+                or styles.scalar(payload[name]) == value
+                or self._is_default(name, payload[name])
+            ):
+                continue
+            # A required credential cannot be left out, nor matched, so whatever stands for it is ignored.
+            if value is not None or name not in required:
+                advice = "Leave it out." if value is None else f"It is always '{value}'."
+                raise InvalidArguments(f"The connector sets '{name}' itself. {advice}", argument=name)
+        sent = {name: value for name, value in payload.items() if name not in self._values}
         return {name: value for name, value in payload.items() if name in sent or name in required}, sent
+
+    def _is_default(self, name: str, value: Json) -> bool:
+        """The gateway fills defaults in, so one is not the agent's own request for another value."""
+        field = self._schema.get("properties", {}).get(name)
+        return isinstance(field, dict) and bool(value == field.get("default"))

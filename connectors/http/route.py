@@ -73,7 +73,7 @@ class Route:
                 self._add_header(plan, slot, value)
         if query or self._query:
             own = placeholders.fill(self._query, payload, lambda value: styles.escape(styles.scalar(value)))
-            plan.query = "&".join(filter(None, [quote(own, "%&=+,:/@$[]"), styles.joined(query)]))
+            plan.query = "&".join(filter(None, [quote(own, "%&=+,:/@$"), styles.joined(query)]))
         if fields or self.binding.template or (self._has_fields and self._rest == "body"):
             self._add_body(plan, fields, payload)
         return plan

@@ -51,7 +51,8 @@ def pairs(
 
 
 def joined(encoded_pairs: list[tuple[str, str]]) -> str:
-    return "&".join([f"{quote(name, safe='[]$')}={value}" for name, value in encoded_pairs])
+    # Brackets and pipes are encoded too, as Tomcat refuses a request that has them bare.
+    return "&".join([f"{quote(name, safe='$')}={value}" for name, value in encoded_pairs])
 
 
 def single(name: str, value: Json, style: str, explode: bool, encode: Escape = escape) -> str:

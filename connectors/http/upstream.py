@@ -12,7 +12,7 @@ from connectors.errors import Misconfigured
 from connectors.host import Host
 from connectors.http.auth.base import Authenticator, as_it_travels, basic_token, header_text
 from connectors.http.client import Client, Message, Reply
-from connectors.http.plan import Plan
+from connectors.http.plan import FixedNames, Plan
 from connectors.http.settings import HttpSettings, proxy_url
 from connectors.secrets import secrets_in
 
@@ -67,7 +67,9 @@ class Upstream:
 
     def _read_credentials(self) -> None:
         settings, host = self._settings, self._host
-        self._configured = {name: header_text(value, host, name) for name, value in settings.headers.items()}
+        self._configured = CIMultiDict(
+            {name: header_text(value, host, name) for name, value in settings.headers.items()}
+        )
         self._headers = CIMultiDict(_DEFAULT_HEADERS)
         self._headers.update(self._configured)
         params = {name: value.reveal(host) for name, value in settings.params.items()}
@@ -90,8 +92,7 @@ class Upstream:
     def _message(self, plan: Plan, context: Context) -> Message:
         headers = self._headers.copy()
         if plan.headers:
-            headers.update(plan.headers)
-            headers.update(self._configured)
+            self._add_own_headers(headers, plan.headers)
         headers["X-Reach-Call-Id"] = context.call_id
         headers["X-Reach-Agent"] = quote(context.agent, _PRINTABLE)
         if context.on_behalf_of:
@@ -105,6 +106,17 @@ class Upstream:
         if self._query:
             message.add_query(self._query)
         return message
+
+    def _add_own_headers(self, headers: CIMultiDict[str], own: dict[str, str]) -> None:
+        """The connector's headers win, but a general Content-Type must not mislabel a form or a file."""
+        for name, value in own.items():
+            if name not in self._configured or (name == "Content-Type" and value != "application/json"):
+                headers[name] = value
+            elif name == "Cookie":
+                ours = self._configured[name]
+                taken = FixedNames(pair.partition("=")[0] for pair in ours.split(";"))
+                added = [pair for pair in value.split("; ") if pair.partition("=")[0] not in taken]
+                headers[name] = "; ".join([ours, *added])
 
     def _read_proxy(self) -> httpx.Proxy | None:
         if self._settings.proxy is None:

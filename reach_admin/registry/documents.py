@@ -22,7 +22,7 @@ _ALIAS_GROWTH = 10
 _ALIAS_ALLOWANCE = 4_000_000
 _NODE_WEIGHT = 8
 
-_JSON_START = re.compile(r'\s*(?:\[\s*)*\{\s*"')
+_JSON_START = re.compile(r'\s*(?:\[\s*)*\{\s*(?:"|/[/*])')
 _NUMBER = re.compile(
     r"(?P<int>[-+]?(?:0|[1-9][0-9]{0,999})|0x[0-9a-fA-F]{1,800}|0o[0-7]{1,999})"
     r"|[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
@@ -117,6 +117,8 @@ def _yaml(text: str, unique_keys: bool, parser: Any = yaml.CBaseLoader) -> Json:
         mark = error.problem_mark or error.context_mark
         cause = " ".join(filter(None, [error.problem, error.context]))
         cause = re.sub(r""", but (found|got) .*| ('.*'|".*")(?= that)""", "", cause)
+        if "cannot start any token" in cause:
+            cause = "nothing may start with this character; indent with spaces, and quote @, % or `"
         raise _at(mark.line + 1 if mark else 1, mark.column + 1 if mark else 1, cause) from None
     except yaml.reader.ReaderError:
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)

@@ -69,6 +69,8 @@ LADDER = "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
         ('{"a": NaN}', "not valid JSON"),
         ('{"a": "\\ud800"}', "not valid JSON"),
         ("a: 1\nb: hunter2: x", "line 2, column 11: mapping values"),
+        ("a:\n\tb: hunter2", "line 2, column 1: .* indent with spaces"),
+        ('{\n// hunter2\n"a": 1}', "line 2, column 1: not valid JSON"),
         ("a: !hunter2", "tag is not supported"),
         ("a: !!python/object/apply:os.getcwd []", "tag is not supported"),
         ("a: *hunter2", "quote a value"),

@@ -16,6 +16,7 @@ Issue = Callable[[JsonObject | None, Client], Awaitable[JsonObject]]
 
 _RENEW_EARLY = 300
 _PAUSE = 10
+_GIVE_UP = 60
 _REMEMBERED_TEXTS = 24
 
 
@@ -81,7 +82,8 @@ class Renewing(Authenticator):
             return token | {"source": self._source, "renew_at": renew_at, "expires_at": started + lifetime}
 
         try:
-            token = await self._store.get(self._usable, issue)
+            async with asyncio.timeout(_GIVE_UP):
+                token = await self._store.get(self._usable, issue)
         except DriverError:
             raise
         except Exception as error:

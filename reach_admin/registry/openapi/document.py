@@ -4,13 +4,17 @@ from urllib.parse import unquote
 
 from connectors.jsontext import Json, JsonObject
 
+_ALLOWANCE = 60_000_000
+_GROWTH = 20
+_BYTES_PER_STEP = 100
+
 
 class Unusable(Exception):
     """Why one operation is left out."""
 
 
 class Document:
-    def __init__(self, root: Json) -> None:
+    def __init__(self, root: Json, size: int) -> None:
         if not isinstance(root, dict) or not ("openapi" in root or "swagger" in root):
             raise ValueError("this is not an OpenAPI document: it has no 'openapi' or 'swagger' field")
         version = str(root.get("openapi") or root.get("swagger"))
@@ -21,6 +25,13 @@ class Document:
         self.refs_stand_alone = self.swagger or version.startswith("3.0")
         """Before 3.1, a constraint beside a `$ref` means nothing."""
         self._targets: dict[str, Json] = {}
+        self._allowance = max(_ALLOWANCE, _GROWTH * size)
+
+    def spend(self, size: int = _BYTES_PER_STEP) -> None:
+        """Counts the work done, in bytes, since a small document can refer to a large schema very often."""
+        self._allowance -= size
+        if self._allowance < 0:
+            raise ValueError("the document's references expand to far more than its own size")
 
     def target(self, ref: str) -> Json:
         if ref not in self._targets:
@@ -29,6 +40,7 @@ class Document:
 
     def follow(self, node: Json) -> JsonObject:
         """What a chain of references leads to, with any description given on the way."""
+        self.spend()
         found = mapping(node)
         for _ in range(32):
             if not isinstance(ref := found.get("$ref"), str):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from connectors.http.binding import STYLES, Place
 from connectors.http.fields import is_agents_header
-from connectors.jsontext import JsonObject
+from connectors.jsontext import JsonObject, as_text
 from reach_admin.registry.openapi import keywords
 from reach_admin.registry.openapi.document import Unusable, is_true, mapping, text
 from reach_admin.registry.openapi.schemas import Converter
@@ -62,14 +62,7 @@ def settle_path(template: str, fields: list[Field]) -> tuple[list[str | Field], 
     path, _, query = re.sub(r"\{[?&][^{}]*\}", "", template).partition("#")[0].partition("?")
     declared = {each.name: each for each in fields if each.to == "path"}
     others = [each for each in fields if each.to != "path"]
-    in_query = {each.name for each in others if each.to == "query"}
-    fixed = [pair for pair in query.split("&") if pair and pair.partition("=")[0] not in in_query]
-    for each in others:
-        # `?action=start` beside a parameter `action` says which value makes this operation.
-        values = [pair.partition("=")[2] for pair in query.split("&") if pair.startswith(each.name + "=")]
-        if each.to == "query" and values and "{" not in values[0]:
-            fixed.append(f"{each.name}={values[0]}")
-            others = [other for other in others if other is not each]
+    fixed, others = _settle_query(query, others)
     path = re.sub(
         r"(?<=/):(\w+)", lambda found: f"{{{found[1]}}}" if found[1] in declared else found[0], path
     )
@@ -86,3 +79,15 @@ def settle_path(template: str, fields: list[Field]) -> tuple[list[str | Field], 
             found.options["slashes"] = "keep"
         pieces.append(found)
     return pieces, [*used.values(), *others]
+
+
+def _settle_query(query: str, fields: list[Field]) -> tuple[list[str], list[Field]]:
+    """`?action=start` picks one value of a parameter's enum. Beside a free one it is an example."""
+    fixed = []
+    for pair in filter(None, query.split("&")):
+        name, _, value = pair.partition("=")
+        same = next((each for each in fields if each.to == "query" and each.name == name), None)
+        if same is None or value in map(as_text, same.schema.get("enum", ())):
+            fixed.append(pair)
+            fields = [each for each in fields if each is not same]
+    return fixed, fields

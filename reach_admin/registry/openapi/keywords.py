@@ -88,7 +88,7 @@ def accepts(schema: JsonObject, value: Json) -> bool:
 @lru_cache(maxsize=4096)
 def usable_pattern(pattern: str) -> str | None:
     """None for one in another dialect, such as Java's. The upstream still checks it."""
-    if len(pattern) > 2000 or pattern.startswith(("/^", "\\A")):
+    if len(pattern) > 10_000 or pattern.startswith(("/^", "\\A")):
         return None
     pattern = pattern.replace("\0", r"\x00")
     try:

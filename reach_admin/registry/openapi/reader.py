@@ -22,7 +22,7 @@ from reach_admin.registry.openapi.operations import Entry, Translator
 MAX_DOCUMENT_BYTES = 50_000_000
 _MAX_OPERATIONS = 50_000
 _METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace", "query")
-_SCHEMA_BYTES_IN_ALL = 24_000_000
+_SCHEMA_BYTES_IN_ALL = 14_000_000
 _SCHEMA_BYTES_EACH = (4_000, 200_000)
 
 
@@ -44,7 +44,7 @@ class Imported:
 
 def read_document(data: bytes) -> Imported:
     """Raises ValueError for a document that gives nothing to import. Nothing is fetched."""
-    document = Document(documents.parse(data, limit=MAX_DOCUMENT_BYTES))
+    document = Document(documents.parse(data, limit=MAX_DOCUMENT_BYTES), len(data))
     skipped: list[tuple[str, str]] = []
     entries = _entries(document, skipped)
     first = service.first_server(document) or next(
@@ -59,7 +59,7 @@ def read_document(data: bytes) -> Imported:
         auth=service.auth_hint(document, own_url),
         skipped=skipped,
     )
-    _translate(document, entries, imported, first, room=max(64_000_000, 5 * len(data)))
+    _translate(document, entries, imported, first)
     return imported
 
 
@@ -85,9 +85,10 @@ def _entries(document: Document, skipped: list[tuple[str, str]]) -> list[Entry]:
     return entries
 
 
-def _translate(document: Document, entries: list[Entry], imported: Imported, first: str, room: int) -> None:
+def _translate(document: Document, entries: list[Entry], imported: Imported, first: str) -> None:
     least, most = _SCHEMA_BYTES_EACH
-    translator = Translator(document, max(least, min(most, _SCHEMA_BYTES_IN_ALL // (len(entries) or 1))))
+    with_bodies = sum(entry.method in ("POST", "PUT", "PATCH") for entry in entries)
+    translator = Translator(document, max(least, min(most, _SCHEMA_BYTES_IN_ALL // (with_bodies or 1))))
     for name, entry in zip(_names(entries), entries, strict=True):
         try:
             if "$ref" in entry.operation:
@@ -98,14 +99,12 @@ def _translate(document: Document, entries: list[Entry], imported: Imported, fir
                 operation["binding"]["server"] = server = server_name(entry.servers[0]) or "/"
                 imported.servers[server] = service.absolute(entry.servers[0])
             written = jsontext.dumps(operation)
-            room -= len(written)
+            document.spend(len(written))
             imported.operations[name] = _verified(name, written)
         except Unusable as error:
             imported.skipped.append((entry.label, str(error)))
         except (RecursionError, TypeError):
             imported.skipped.append((entry.label, "its schema is nested too deeply"))
-        if room < 0:
-            raise ValueError("the document's references expand to far more than its own size")
 
 
 def _names(entries: list[Entry]) -> list[str]:

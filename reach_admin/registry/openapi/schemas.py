@@ -16,6 +16,7 @@ class Converter:
         self._keep_defaults = keep_defaults
 
     def convert(self, schema: Json, own_ref: str | None = None) -> JsonObject:
+        self.document.spend()
         if not isinstance(schema, dict):
             return {"not": {}} if schema is False else {}
         result = keywords.annotations(schema)

@@ -61,6 +61,10 @@ def constraints(schema: JsonObject) -> JsonObject:
             found[key] = [typed(item, types) for item in value]
         elif key == "required" and strings(value):
             found[key] = list(dict.fromkeys(strings(value)))
+    # The gateway enforces formats, and vendors use names such as "duration" for notations of their own.
+    example = schema.get("example")
+    if "format" in found and isinstance(example, str) and not accepts({"format": found["format"]}, example):
+        del found["format"]
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if is_true(schema.get(flag)) and bound in found:
             found[flag] = found.pop(bound)
@@ -80,7 +84,7 @@ def typed(value: Json, types: list[str]) -> Json:
 
 def accepts(schema: JsonObject, value: Json) -> bool:
     try:
-        return jsonschema_rs.Draft202012Validator(schema, offline=True).is_valid(value)
+        return jsonschema_rs.Draft202012Validator(schema, offline=True, validate_formats=True).is_valid(value)
     except ValueError:
         return False
 

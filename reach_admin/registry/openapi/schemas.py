@@ -46,6 +46,8 @@ class Converter:
             result["properties"] = {name: self.convert(field) for name, field in kept.items()}
             if required := [name for name in required_of(schema) if name in kept or name not in given]:
                 result["required"] = required
+                # The gateway refuses fields that are not listed, even required ones.
+                result["properties"] |= {name: {} for name in required if name not in given}
             else:
                 result.pop("required", None)
         patterns = mapping(schema.get("patternProperties"))

@@ -15,6 +15,7 @@ _TYPES = {name: name for name in ("string", "number", "integer", "boolean", "arr
 }  # fmt: skip
 _COUNTS = {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"}
 _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+_OFTEN_MISUSED = ("duration", "time", "date", "date-time")
 _MAX_DESCRIPTION = 2000
 
 
@@ -63,7 +64,7 @@ def constraints(schema: JsonObject) -> JsonObject:
             found[key] = list(dict.fromkeys(strings(value)))
     # The gateway enforces formats, and vendors use names such as "duration" for notations of their own.
     example = schema.get("example")
-    if "format" in found and isinstance(example, str) and not accepts({"format": found["format"]}, example):
+    if found.get("format") in _OFTEN_MISUSED and not accepts({"format": found["format"]}, example):
         del found["format"]
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if is_true(schema.get(flag)) and bound in found:

@@ -1,0 +1,116 @@
+"""Keeps credentials and sensitive fields out of what is recorded or shown."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import TypeAlias
+from urllib.parse import quote, quote_plus
+
+from connectors import jsontext
+from connectors.jsontext import Json
+from reach_admin import tokens
+
+REDACTED = "[redacted]"
+SENSITIVE_ENDINGS = (
+    *("password", "passwd", "passphrase", "secret", "apikey", "privatekey", "secretkey", "accesskey"),
+    *("token", "authorization", "cookie", "credential", "credentials"),
+    *("cardnumber", "cvv", "cvc", "ssn", "密码"),
+)
+_PAGING_ENDINGS = ("pagetoken", "nexttoken", "continuationtoken")
+SHORTEST_TRACED = 4
+"""Shorter texts occur by chance too often to be removed wherever they stand."""
+
+Paths: TypeAlias = dict[str, "Paths | None"]
+"""Dotted paths as a tree; None marks a sensitive field."""
+
+
+def compile_paths(paths: Iterable[str]) -> Paths:
+    tree: Paths = {}
+    for path in paths:
+        *parents, last = path.split(".")
+        node: Paths | None = tree
+        for name in parents:
+            node = None if node is None else node.setdefault(name, {})
+        if node is not None:
+            node[last] = None
+    return tree
+
+
+@lru_cache(maxsize=4096)
+def is_sensitive_name(name: str) -> bool:
+    plain = re.sub(r"[\W_]", "", name.lower())
+    return plain.endswith(SENSITIVE_ENDINGS) and not plain.endswith(_PAGING_ENDINGS)
+
+
+def redact(value: Json, paths: Paths, removed: list[Json]) -> Json:
+    """A copy without sensitive fields, which are added to `removed`.
+
+    A path matches at any depth and through arrays, so wrapping a record in a list does not expose it.
+    """
+    return _redact(value, [paths] if paths else [], paths, removed)
+
+
+def _redact(value: Json, active: list[Paths], root: Paths, removed: list[Json]) -> Json:
+    if type(value) is list:
+        return [_redact(item, active, root, removed) if type(item) in _NESTED else item for item in value]
+    if type(value) is not dict:
+        return value
+    copy = {}
+    for name, item in value.items():
+        below = [tree[step] for tree in active for step in (name, "*") if step in tree] if active else []
+        if item is not None and (is_sensitive_name(name) or None in below):
+            removed.append(item)
+            copy[name] = REDACTED
+        elif type(item) in _NESTED:
+            copy[name] = _redact(item, [*filter(None, below), root] if root else [], root, removed)
+        else:
+            copy[name] = item
+    return copy
+
+
+_NESTED = (dict, list)
+
+
+def texts_in(value: Json) -> Iterator[str]:
+    """Every string and number in a JSON value, as text."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(item)
+    elif value is not None and not isinstance(value, bool):
+        yield jsontext.as_text(value)
+
+
+class Scrubber:
+    """Removes known texts, in the spellings in which they are usually echoed, and our own tokens."""
+
+    MOST_TEXTS = 200
+
+    def __init__(self, texts: Iterable[str], shortest: int = SHORTEST_TRACED) -> None:
+        known = [text for text in dict.fromkeys(texts) if len(text) >= shortest][: self.MOST_TEXTS]
+        spellings = {
+            spelling
+            for text in known
+            for spelling in (text, quote(text, safe=""), quote_plus(text), _as_in_json(text))
+        }
+        self._spellings = sorted(spellings, key=len, reverse=True)
+        self._needles = [b"ark_", b"arp_", *(_as_in_json(text).encode() for text in spellings)]
+
+    def scrub(self, value: Json) -> Json:
+        """The value itself if it is clean, which is the usual case and costs one search of its JSON."""
+        encoded = jsontext.dumps(value)
+        return self._scrub(value) if any(needle in encoded for needle in self._needles) else value
+
+    def _scrub(self, value: Json) -> Json:
+        if isinstance(value, dict):
+            return {self._scrub(name): self._scrub(item) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._scrub(item) for item in value]
+        if not isinstance(value, str):
+            return REDACTED if str(value) in self._spellings else value
+        for spelling in self._spellings:
+            value = value.replace(spelling, REDACTED)
+        return tokens.PATTERN.sub(REDACTED, value)
+
+
+def _as_in_json(text: str) -> str:
+    return jsontext.dumps(text).decode()[1:-1]

@@ -1,0 +1,26 @@
+"""The words by which a call can be found."""
+
+import re
+from collections.abc import Iterable
+
+LONGEST_TERM = 64
+_CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
+_RUN = re.compile(f"([{_CJK}]+)|([^\\W_{_CJK}]+)")
+
+
+def words(texts: Iterable[str]) -> list[str]:
+    """Lower-case words. Chinese has no spaces, so it gives each character and each adjacent pair."""
+    found: dict[str, None] = {}
+    for text in texts:
+        for unspaced, word in _RUN.findall(text.casefold()):
+            if word:
+                found[word[:LONGEST_TERM]] = None
+            else:
+                found.update(dict.fromkeys(unspaced))
+                found.update(dict.fromkeys(map(str.__add__, unspaced, unspaced[1:])))
+    return list(found)
+
+
+def exact(field: str, value: str) -> str:
+    """A term that matches a filter's whole value: a resource, an approver, a person acted for."""
+    return f"{field}={value[:400]}".replace("\0", "")

@@ -1,0 +1,63 @@
+"""Checks that span several connectors, agents or people."""
+
+from collections.abc import Iterator, Mapping
+
+from connectors import JsonObject
+from reach_admin.access.callers import callers, role_rules
+from reach_admin.access.checks import rule_problems
+from reach_admin.errors import Problem
+from reach_admin.people.actor import Actor
+from reach_admin.people.models import DEFAULT_TEAM
+from reach_admin.registry.catalog import Listing
+from reach_admin.registry.specs import ConnectorSpec
+
+
+def shared_with_teamless_agents(name: str, spec: ConnectorSpec, agents: JsonObject) -> ConnectorSpec:
+    """A file that declares a team's connector and allows it by name to an agent of no team shares it."""
+    if spec.team in (None, DEFAULT_TEAM) or "shared_with" in spec.model_fields_set:
+        return spec
+    teamless = [agent for agent in agents.values() if isinstance(agent, dict) and "team" not in agent]
+    rules = [rule for agent in teamless if isinstance(agent.get("rules"), list) for rule in agent["rules"]]
+    if any(isinstance(rule, dict) and str(rule.get("allow")).startswith(f"{name}.") for rule in rules):
+        return spec.model_copy(update={"shared_with": [DEFAULT_TEAM]})
+    return spec
+
+
+def link_problems(listing: Listing, listings: Mapping[str, Listing]) -> Iterator[Problem]:
+    """Fallbacks and shadows reach only other connectors that the team may use."""
+
+    def other(name: str) -> Listing | None:
+        found = listings.get(name)
+        return found if found and found is not listing and found.reachable_by(listing.team) else None
+
+    for field in ("fallback", "shadow"):
+        if (name := getattr(listing.spec, field)) and not other(name):
+            yield Problem((field,), f"there is no other connector '{name}' that the team may use")
+    for tool in listing.defined.values():
+        if fallback := tool.definition.get("fallback"):
+            connector, _, operation = fallback.partition(".")
+            target = found.defined.get(operation) if (found := other(connector)) else None
+            if target is None or target.effect != "read":
+                cause = f"'{fallback}' is not a read on another connector that the team may use"
+                yield Problem(("operations", tool.name, "fallback"), cause)
+
+
+def nothing_to_call(listing: Listing) -> str | None:
+    if listing.tools:
+        return None
+    builtins = ", ".join(listing.driver_class.builtins)
+    generic = f", or offer some of its builtins ({builtins})" if builtins else ""
+    return f"The connector {listing.name} has nothing to call. Declare or import operations{generic}."
+
+
+def stale_rules(actor: Actor, listings: Mapping[str, Listing]) -> Iterator[str]:
+    """Rules left naming something that a change has just removed or renamed."""
+    roles = role_rules()
+    for name, role in roles.items():
+        if actor.has("admin", team=(team := role.row.definition.get("team"))):
+            for problem in rule_problems([rule.spec for rule in role.rules], team, listings):
+                yield f"roles.{name}.{problem}"
+    for name, caller in callers(roles).items():
+        if actor.has("admin", team=caller.team):
+            for problem in rule_problems(caller.spec.rules, caller.team, listings):
+                yield f"agents.{name}.{problem}"

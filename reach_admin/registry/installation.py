@@ -1,0 +1,62 @@
+"""The settings that cover the whole installation, as an admin writes them."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, IPvAnyNetwork, StringConstraints, model_validator
+
+from connectors import Model, Secret
+from reach_admin.audit.policy import AuditPolicy
+from reach_admin.registry.specs import DAY, Name, Resilience, Route
+
+WebAddress = Annotated[str, StringConstraints(pattern=r"^https?://[^\s@/]+(/\S*)?$")]
+Topic = Literal["approvals", "attention", "health", "audit"]
+
+
+class Defaults(Model):
+    resilience: Resilience = Resilience()
+    """For every connector."""
+    route: Route = "direct"
+    """`queue` makes every call a job; `auto` does so while the upstream is slow."""
+    route_threshold: float = Field(0.05, gt=0)
+    """The recent latency, in seconds, above which `auto` queues."""
+
+
+class Sessions(Model):
+    ttl: float = Field(3600, gt=0, le=90 * DAY)
+    """Seconds without a call after which a session is forgotten."""
+    per_minute: int = Field(200, ge=1, le=10**9)
+    """The most calls that one session may make in a minute."""
+
+
+class Channel(Model):
+    url: Secret | None = None
+    """An Apprise URL: email, Slack, Feishu, DingTalk and many others."""
+    webhook: WebAddress | None = None
+    """An address that receives signed Standard Webhooks."""
+    secret: Secret | None = None
+    """The webhook's signing secret."""
+    team: Name | None = None
+    """Only what concerns this team. Everything unless set."""
+    topics: list[Topic] = ["approvals", "attention", "health", "audit"]
+    """Held calls; unknown writes and dead letters; connectors' health; failed verifications."""
+
+    @model_validator(mode="after")
+    def _one_destination(self) -> Self:
+        if (self.url is None) == (self.webhook is None):
+            raise ValueError("give either `url` or `webhook`")
+        if (self.webhook is None) != (self.secret is None):
+            raise ValueError("`webhook` and `secret` go together")
+        return self
+
+
+class InstallationSpec(Model):
+    defaults: Defaults = Defaults()
+    """For every connector."""
+    sessions: Sessions = Sessions()
+    """For every agent's sessions."""
+    trusted_proxies: list[IPvAnyNetwork] = Field(default_factory=list)
+    """Proxies whose `X-Forwarded-For` is believed."""
+    notifications: dict[Name, Channel] = Field(default_factory=dict)
+    """Where people are told of held calls and alerts."""
+    audit: AuditPolicy = AuditPolicy()
+    """Retention and checkpoints."""

@@ -1,0 +1,132 @@
+"""What the ledger is told of a call."""
+
+from itertools import chain
+
+from connectors import Json, JsonObject, jsontext
+from reach_admin.audit import terms
+from reach_admin.audit.entries import Entry
+from reach_admin.audit.redaction import Paths, Scrubber, compile_paths, redact, texts_in
+from reach_admin.gateway.call import Call
+from reach_admin.jobs.outcomes import Outcome
+
+LARGEST_RESULT = 256 * 1024
+LARGEST_REFUSED_PAYLOAD = 16 * 1024
+_OUR_TOKENS = Scrubber(())
+
+
+def entry(call: Call, event: str, status: str | None, outcome: Outcome | None = None, **extra: Json) -> Entry:
+    """The arguments are in a call's first entry only. `extra` goes in the body."""
+    body: JsonObject = {name: value for name, value in extra.items() if value is not None}
+    if not call.request_recorded:
+        body |= _asked(call)
+    if outcome:
+        body |= _answered(call, outcome)
+    redacted = redacted_body(call, body)
+    exact = {name: value for name, value in body.items() if redacted[name] != value}
+    if call.actions:
+        redacted["actions"] = call.actions
+    started_by = call.origin.started_by if not call.job else None
+    actor = started_by or (call.caller.name if call.caller else call.origin.agent) or "unknown"
+    facts = _facts(call, status, outcome)
+    facts["actor_kind"] = "person" if started_by else "agent"
+    return Entry(event, actor, facts, redacted, exact, () if call.request_recorded else _terms(redacted))
+
+
+def redacted_body(call: Call, body: JsonObject) -> JsonObject:
+    """Sensitive fields are removed, and then their values wherever else they stand."""
+    paths: Paths = call.tool.sensitive if call.resolved else {}
+    if call.inherited_paths:
+        paths = compile_paths([*call.inherited_paths, *(call.tool.spec.sensitive if call.resolved else ())])
+    removed = list(call.inherited_secrets)
+    if "payload" not in body and (call.request or call.caller):
+        redact(call.payload, paths, removed)
+    redacted: JsonObject = {name: redact(value, paths, removed) for name, value in body.items()}
+    scrubber = Scrubber(texts_in(removed)) if removed else _OUR_TOKENS
+    return dict(zip(redacted, scrubber.scrub(list(redacted.values())), strict=True))
+
+
+def sensitive_values(call: Call) -> list[Json]:
+    removed = list(call.inherited_secrets)
+    redact(call.payload, call.tool.sensitive, removed)
+    return removed
+
+
+def _asked(call: Call) -> JsonObject:
+    ask = call.ask
+    if call.caller is None and not call.origin.on_authority:
+        return {}  # What a stranger sends is not worth disk space.
+    asked: JsonObject = {"payload": call.payload}
+    accepted = call.verdict is not None and call.verdict.decision != "deny"
+    if (
+        not accepted
+        and not call.origin.on_authority
+        and (size := _size(call.payload)) > LARGEST_REFUSED_PAYLOAD
+    ):
+        asked = {"payload_bytes": size}
+    if not call.resolved and (ask.tool or ask.connection):
+        asked["asked_for"] = ask.tool or f"{ask.connection}.{ask.operation}"
+    for name, value in (
+        ("resources", list(call.resources)),
+        ("reason", ask.reason),
+        ("on_behalf_of", ask.on_behalf_of),
+    ):
+        if value:
+            asked[name] = value
+    return asked
+
+
+def _answered(call: Call, outcome: Outcome) -> JsonObject:
+    if outcome.error:
+        return {"error": outcome.error}
+    results = {"result": call.result.data if call.result else outcome.data}
+    if outcome.data is not results["result"]:
+        results["given"] = outcome.data
+    answered: JsonObject = {}
+    for name, value in results.items():
+        size = _size(value)
+        answered.update({name: value} if size <= LARGEST_RESULT else {f"{name}_bytes": size})
+    return answered
+
+
+def _size(value: Json) -> int:
+    return len(jsontext.dumps(value))
+
+
+def _facts(call: Call, status: str | None, outcome: Outcome | None) -> JsonObject:
+    origin, caller = call.origin, call.caller
+    facts: JsonObject = call.job.facts() if call.job else {"call": call.id, "trace": call.trace_id}
+    facts |= {
+        "status": status,
+        "via": origin.via,
+        "span": call.caller_span,
+        "address": origin.address and str(origin.address),
+        "config": call.snapshot.version,
+        "ms": call.elapsed_ms,
+        "stages": call.timings,
+        **call.extra_facts,
+    }
+    if call.parent_id or call.purpose:
+        facts |= {"parent": call.parent_id, "purpose": call.purpose}
+    if caller:
+        facts |= {"team": caller.team, "agent": caller.name, "session": call.ask.session_id}
+        facts["key_prefix"] = call.key and call.key.prefix
+    if call.resolved:
+        tool = call.tool
+        facts |= {"owner": tool.listing.team, "connector": tool.listing.name}
+        facts |= {"operation": tool.name, "effect": tool.effect}
+    if call.verdict:
+        facts |= {"verdict": call.verdict.decision, "rules": [rule.label for rule in call.verdict.rules]}
+    if call.read_untrusted:
+        facts["read_untrusted"] = True
+    if outcome and outcome.error:
+        facts["error"] = outcome.error["type"]
+    elif outcome and (confidence := outcome.meta.get("confidence", "full")) != "full":
+        facts["confidence"] = confidence
+    return facts
+
+
+def _terms(body: JsonObject) -> list[str]:
+    resources, person = body.get("resources", []), body.get("on_behalf_of")
+    found = terms.words(chain(texts_in(body.get("payload")), resources, texts_in(body.get("reason"))))
+    found += [terms.exact("resource", resource) for resource in resources]
+    return [*found, terms.exact("on_behalf_of", person)] if person else found

@@ -1,0 +1,107 @@
+"""Sessions: private to their agent, shared by every process, and forgotten when idle."""
+
+from connectors import Json, JsonObject, jsontext
+from reach_admin import keyring, tokens
+from reach_admin.access.callers import Caller
+from reach_admin.database import BatchedFunction, Link
+from reach_admin.jobs.outcomes import Failure
+from reach_admin.registry.installation import Sessions as SessionPolicy
+
+REFERENCE = "$session"
+LARGEST_VALUE = 2**20
+MOST_REFERENCES = 50
+_LIVE = "SELECT name FROM reach_session WHERE name = %s AND expires_at > now()"
+_VALUES = f"SELECT name, sealed FROM reach_session_value WHERE session = ({_LIVE})"
+_SAVE = f"""
+    INSERT INTO reach_session_value (session, name, call_id, sealed)
+    SELECT name, %s, %s, %s FROM ({_LIVE}) AS live
+    ON CONFLICT (session, name) DO UPDATE SET call_id = excluded.call_id, sealed = excluded.sealed"""
+_FORGET = "DELETE FROM reach_session_value WHERE session = %s AND name = %s"
+
+
+def private_name(caller: Caller, chosen: str) -> str:
+    """Distinct for each agent, even from an earlier agent that had the same name."""
+    return tokens.digest(f"{caller.name} {caller.row.created_at.timestamp()} {chosen}")[:40]
+
+
+class Sessions:
+    def __init__(self, volatile: Link, durable: Link) -> None:
+        self._link = durable
+        self._touch = BatchedFunction(volatile, "reach_touch_session")
+
+    async def enter(
+        self, caller: Caller, session_id: str, person: str | None, policy: SessionPolicy
+    ) -> str | None:
+        """Count a call. Returns the person for whom the session's calls are made."""
+        wait, sealed = await self._touch(
+            name=private_name(caller, session_id),
+            agent=caller.name,
+            person=person and keyring.encrypt(person).hex(),
+            ttl=policy.ttl,
+            per_minute=policy.per_minute,
+        )
+        if wait is not None:
+            message = f"This session has made its {policy.per_minute} calls for the minute. Is it in a loop?"
+            raise Failure("rate_limited", message, retry_after=wait, limit="session")
+        kept: str | None = sealed and keyring.decrypt(bytes.fromhex(sealed))
+        if person and person != kept:
+            raise Failure("forbidden", "This session acts for someone else. Use a session for each person.")
+        return kept
+
+    async def values(self, caller: Caller, session_id: str) -> JsonObject:
+        rows = await self._link.fetch(_VALUES, [private_name(caller, session_id)])
+        return {name: keyring.decrypt(sealed) for name, sealed in rows}
+
+    async def save(self, caller: Caller, session_id: str, name: str, value: Json, call_id: str) -> bool:
+        """False if the value is too large. The name is then forgotten, rather than left with an old value."""
+        sealed, session = keyring.encrypt(value), private_name(caller, session_id)
+        if len(sealed) > LARGEST_VALUE:
+            await self._link.fetch(_FORGET, [session, name])
+            return False
+        await self._link.fetch(_SAVE, [name, call_id, sealed, session])
+        return True
+
+    async def describe(self, caller: Caller, session_id: str) -> JsonObject | None:
+        query = "SELECT sealed_person, expires_at FROM reach_session WHERE name = %s AND expires_at > now()"
+        for person, expires_at in await self._link.fetch(query, [private_name(caller, session_id)]):
+            return {
+                "session_id": session_id,
+                "on_behalf_of": person and keyring.decrypt(person),
+                "expires_at": expires_at,
+                "values": await self.values(caller, session_id),
+            }
+        return None
+
+    async def release(self, caller: Caller, session_id: str) -> None:
+        await self._link.fetch(
+            "DELETE FROM reach_session WHERE name = %s", [private_name(caller, session_id)]
+        )
+
+
+def has_references(payload: JsonObject) -> bool:
+    return b'{"$session":' in jsontext.dumps(payload)
+
+
+def resolved(value: Json, saved: JsonObject) -> Json:
+    """With each `{"$session": "order.items.0.sku"}` replaced. What is put in is not searched again."""
+    if isinstance(value, list):
+        return [resolved(item, saved) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if list(value) != [REFERENCE]:
+        return {name: resolved(item, saved) for name, item in value.items()}
+    found: Json = saved
+    for step in str(value[REFERENCE]).split("."):
+        if isinstance(found, list) and step.isascii() and step.isdigit() and int(step[:9]) < len(found):
+            found = found[int(step[:9])]
+        elif isinstance(found, dict) and step in found:
+            found = found[step]
+        else:
+            there = (
+                f" What is there: {', '.join(list(found)[:30]) or 'nothing'}."
+                if isinstance(found, dict)
+                else ""
+            )
+            message = f"The session has no value at '{str(value[REFERENCE])[:200]}'.{there}"
+            raise Failure("invalid_arguments", message)
+    return found

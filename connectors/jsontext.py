@@ -1,5 +1,6 @@
 """JSON that keeps every digit. orjson is fast, but rounds numbers that do not fit in 64 bits."""
 
+import codecs
 import json
 from decimal import Decimal
 from typing import Any, TypeAlias
@@ -10,11 +11,12 @@ Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
 
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789.", b"0000000000")
-_LONG_NUMBER = b"0" * 19
+_LONG_NUMBER = b"0" * 17
 
 
 def loads(text: bytes) -> Json:
     """Parse UTF-8 JSON, or raise ValueError. A fraction that a float would round becomes a Decimal."""
+    text = text.removeprefix(codecs.BOM_UTF8)
     value = orjson.loads(text)
     if _LONG_NUMBER in text.translate(_DIGITS_AS_ZERO):
         try:

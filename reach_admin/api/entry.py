@@ -1,0 +1,117 @@
+"""The ASGI application. Agents' requests stay on the event loop; all else is ordinary Django."""
+
+from collections.abc import Awaitable, Callable, MutableMapping
+from io import BytesIO
+from typing import Any
+
+from django.conf import settings
+from django.core.handlers.asgi import ASGIHandler, ASGIRequest
+from django.http import HttpResponse
+from django.urls import Resolver404, get_resolver
+
+from reach_admin.api.agent.base import json_response
+from reach_admin.api.authentication import parsed_address
+from reach_admin.gateway.ask import LARGEST_BODY
+from reach_admin.gateway.runtime import Runtime
+
+Scope = MutableMapping[str, Any]
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+LARGEST_UPLOAD = 64 * 2**20
+# Reading on a little past the limit lets most clients finish sending, and so hear the refusal.
+_MOST_DISCARDED = 32 * 2**20
+
+
+class Application:
+    def __init__(self) -> None:
+        self._django: Any = ASGIHandler()
+        self._agents = get_resolver("reach_admin.api.agent_urls")
+        self._call = self._agents.resolve("/api/call")
+        self._prefix = settings.FORCE_SCRIPT_NAME or ""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await _live(receive, send)
+        runtime = Runtime.in_background()
+        # Proxies differ in whether they strip the prefix.
+        path = (
+            scope["path"].removeprefix(self._prefix)
+            if scope["path"].startswith(f"{self._prefix}/")
+            else scope["path"]
+        )
+        scope["path"] = self._prefix + path
+        if runtime.watcher.snapshot.settings.trusted_proxies:
+            _believe_proxies(scope, runtime)
+        if path in ("/healthz", "/readyz"):
+            ready = path == "/healthz" or await runtime.is_ready()
+            return await respond(send, json_response({"ok": ready}, 200 if ready else 503))
+        try:
+            route = self._call if path == "/api/call" else self._agents.resolve(path)
+        except Resolver404:
+            await self._django(scope, _capped(receive), send)
+            return None
+        if (body := await read_body(receive)) is not None:
+            await respond(send, await route.func(ASGIRequest(scope, BytesIO(body)), **route.kwargs))
+        return None
+
+
+async def read_body(receive: Receive) -> bytes | None:
+    """At most a little past the limit. None if the client went away before it had sent all."""
+    chunks, size = [], 0
+    while size <= _MOST_DISCARDED:
+        message = await receive()
+        if message["type"] != "http.request":
+            return None
+        if size <= LARGEST_BODY:
+            chunks.append(message.get("body", b""))
+        size += len(message.get("body", b""))
+        if not message.get("more_body"):
+            break
+    return b"".join(chunks)
+
+
+async def respond(send: Send, response: HttpResponse) -> None:
+    body = response.content
+    headers = [(name.encode(), value.encode()) for name, value in response.items()]
+    headers += [(b"content-length", b"%d" % len(body)), (b"cache-control", b"no-store")]
+    await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
+
+
+async def _live(receive: Receive, send: Send) -> None:
+    await receive()
+    runtime = await Runtime.start("web")
+    await send({"type": "lifespan.startup.complete"})
+    await receive()
+    await runtime.stop()
+    await send({"type": "lifespan.shutdown.complete"})
+
+
+def _believe_proxies(scope: Scope, runtime: Runtime) -> None:
+    """The client is the last hop that is not one of our proxies. Anything before it is its own claim."""
+    proxies = runtime.watcher.snapshot.settings.trusted_proxies
+    forwarded = b",".join(value for name, value in scope["headers"] if name == b"x-forwarded-for")
+    hops = [hop.strip() for hop in forwarded.decode("latin-1").split(",") if hop]
+    client = scope["client"][0]
+    while (address := parsed_address(client)) and any(address in proxy for proxy in proxies):
+        if (b"x-forwarded-proto", b"https") in map(tuple, scope["headers"]):
+            scope["scheme"] = "https"
+        if not hops:
+            break
+        client = hops.pop()
+    scope["client"] = (client, 0)
+
+
+def _capped(receive: Receive) -> Receive:
+    """Django spools a whole body to disk before it asks who sent it."""
+    size = 0
+
+    async def capped() -> Message:
+        nonlocal size
+        message = await receive()
+        size += len(message.get("body", b""))
+        return message if size <= LARGEST_UPLOAD else {"type": "http.disconnect"}
+
+    return capped

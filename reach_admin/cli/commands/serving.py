@@ -1,0 +1,77 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+
+from reach_admin import home
+from reach_admin.cli.commands.configuration import FILE, apply_file
+from reach_admin.cli.installation import opened, set_up_django
+
+config_option = click.option("--config", type=FILE, help="A configuration file to apply.")
+
+
+@click.command()
+@config_option
+def init(config: Path | None) -> None:
+    """Create the data folder, keys and database. Safe to repeat."""
+    with opened() as actor:
+        from reach_admin.people.models import User
+
+        if config:
+            apply_file(actor, config)
+        click.echo(f"The data folder is {home.folder()}.", err=True)
+        if not User.objects.exists():
+            click.echo("Create the first admin with: agent-reach user create NAME --role admin", err=True)
+
+
+@click.command()
+@config_option
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", default=8600, show_default=True, type=click.IntRange(1, 65535))
+@click.option("--workers", type=click.IntRange(1, 256), help="Web processes.  [default: the cores, up to 4]")
+@click.option("--only", type=click.Choice(["web", "worker", "scheduler"]), help="Run just this part.")
+def start(config: Path | None, host: str, port: int, workers: int | None, only: str | None) -> int:
+    """Run the gateway until it is signalled."""
+    from reach_admin.cli.supervisor import Supervisor, is_ready, parts
+
+    children = parts(host, port, workers or min(os.cpu_count() or 1, 4), only)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    os.environ["REACH_LISTENING_URL"] = url
+    supervisor = Supervisor()
+    with supervisor.running():
+        # In a process of its own, so that this one never carries Django in its memory.
+        given = ["--config", str(config)] if config else []
+        if failed := subprocess.call([sys.executable, "-P", "-m", "reach_admin.cli.main", "init", *given]):
+            return failed
+        supervisor.add(*children)
+        if only in (None, "web") and supervisor.until(lambda: is_ready(host, port)):
+            click.echo(f"Agent-Reach is serving at {os.environ.get('REACH_PUBLIC_URL') or url}")
+        supervisor.until()
+    return 0
+
+
+@click.command("db-url")
+def db_url() -> None:
+    """Print a connection string for psql. The embedded database answers while the gateway runs."""
+    click.echo(home.database_url())
+
+
+@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": []})
+@click.argument("arguments", nargs=-1)
+def django(arguments: tuple[str, ...]) -> None:
+    """Run one of Django's own commands, such as makemigrations."""
+    from django.core.management import execute_from_command_line
+
+    from reach_admin.cli.installation import close_django, database
+
+    with database():
+        set_up_django()
+        try:
+            execute_from_command_line(["agent-reach django", *arguments])
+        finally:
+            close_django()
+
+
+COMMANDS = [init, start, db_url, django]

@@ -1,0 +1,102 @@
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from reach_admin import home, keyring
+from reach_admin.console.settings import *  # noqa: F403
+from reach_admin.console.settings import CONSOLE_APPS, CONSOLE_BACKENDS
+
+PUBLIC_URL = os.environ.get("REACH_PUBLIC_URL", "").rstrip("/")
+_public = urlsplit(PUBLIC_URL)
+# For links in notifications, which no request is at hand to supply.
+LINK_URL = PUBLIC_URL or os.environ.get("REACH_LISTENING_URL", "http://127.0.0.1:8600")
+
+SECRET_KEY, *SECRET_KEY_FALLBACKS = (key.derive("django").hex() for key in keyring.keys().values())
+ALLOWED_HOSTS = [_public.hostname, "localhost", "127.0.0.1", "[::1]"] if PUBLIC_URL else ["*"]
+CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if PUBLIC_URL else []
+FORCE_SCRIPT_NAME = _public.path or None
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.postgres",
+    "guardian",
+    "rest_framework",
+    "drf_spectacular",
+    "reach_admin.people",
+    "reach_admin.audit",
+    "reach_admin.audit.proof",
+    "reach_admin.registry",
+    "reach_admin.access",
+    "reach_admin.jobs",
+    "reach_admin.gateway",
+    "reach_admin.gateway.monitoring",
+    *CONSOLE_APPS,
+]
+ROOT_URLCONF = "reach_admin.urls"
+
+_database = {"connect_timeout": 3, "client_encoding": "UTF8", **conninfo_to_dict(home.database_url())}
+CONNINFO = make_conninfo("", **_database)
+DATABASES = {
+    "default": {
+        "ENGINE": "django.db.backends.postgresql",
+        "NAME": _database.get("dbname", ""),
+        "CONN_HEALTH_CHECKS": True,
+        "DISABLE_SERVER_SIDE_CURSORS": True,
+        "OPTIONS": {
+            **{name: value for name, value in _database.items() if name != "dbname"},
+            "pool": {"min_size": 1, "max_size": 10, "timeout": 5, "max_idle": 60, "reconnect_timeout": 3},
+        },
+    }
+}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+AUTH_USER_MODEL = "people.User"
+AUTHENTICATION_BACKENDS = [*CONSOLE_BACKENDS, "guardian.backends.ObjectPermissionBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+ANONYMOUS_USER_NAME = None
+
+_package = Path(__file__).parent
+# A wheel carries the templates inside the package; a checkout has them beside it.
+TEMPLATES[0]["DIRS"] = [_package / "templates", _package.parent / "templates"]  # noqa: F405
+
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["reach_admin.api.authentication.PersonalTokenAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_RENDERER_CLASSES": ["reach_admin.api.formats.ExactJsonRenderer"],
+    "DEFAULT_PARSER_CLASSES": ["reach_admin.api.formats.ExactJsonParser"],
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "reach_admin.api.exceptions.handle",
+    "UNAUTHENTICATED_USER": None,
+    "URL_FORMAT_OVERRIDE": None,
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Agent-Reach",
+    "DESCRIPTION": "Agents call with their key. People use /api/admin/ with a personal token.",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SERVE_AUTHENTICATION": [],
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"json": {"()": "reach_admin.logs.JsonFormatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "ERROR"},
+        "reach_admin": {"level": "INFO"},
+        # It warns at every attempt while the database is away; the runtime says so once.
+        "psycopg.pool": {"level": "ERROR"},
+    },
+}

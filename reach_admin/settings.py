@@ -17,7 +17,17 @@ SECRET_KEY, *SECRET_KEY_FALLBACKS = (key.derive("django").hex() for key in keyri
 ALLOWED_HOSTS = [_public.hostname, "localhost", "127.0.0.1", "[::1]"] if PUBLIC_URL else ["*"]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if PUBLIC_URL else []
 FORCE_SCRIPT_NAME = _public.path or None
+STATIC_URL = f"{_public.path}/static/"
+LOGIN_REDIRECT_URL = SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = f"{_public.path}/"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+# Set from the public URL by our own middleware. No request header can have this name.
+SECURE_PROXY_SSL_HEADER = ("REACH_PUBLIC_SCHEME", "https")
+SECURE_HSTS_SECONDS = 365 * 86400 if _public.scheme == "https" else 0
+SILENCED_SYSTEM_CHECKS = [
+    "security.W008",  # TLS ends at the proxy, so redirecting plain HTTP is the proxy's job.
+    "security.W005",  # HSTS for subdomains, and
+    "security.W021",  # preloading it, are for the owner of the domain to decide.
+]
 
 INSTALLED_APPS = [
     "django.contrib.auth",
@@ -53,6 +63,12 @@ DATABASES = {
     }
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+# Browsers send a host's cookies to all its ports, so each installation names its own. Its nodes agree.
+_place = home.folder() if home.is_embedded() else _database.get("dbname")
+_installation = [*keyring.keys().values()][-1].derive(f"cookies {PUBLIC_URL} {_place}")[:4].hex()
+SESSION_COOKIE_NAME = f"reach_session_{_installation}"
+CSRF_COOKIE_NAME = f"reach_csrf_{_installation}"
 
 AUTH_USER_MODEL = "people.User"
 AUTHENTICATION_BACKENDS = [*CONSOLE_BACKENDS, "guardian.backends.ObjectPermissionBackend"]

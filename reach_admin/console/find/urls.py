@@ -1,0 +1,5 @@
+from django.urls import path
+
+from reach_admin.console.find import views
+
+urlpatterns = [path("find", views.index, name="find")]

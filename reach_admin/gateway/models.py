@@ -1,6 +1,7 @@
 from datetime import timedelta
 from typing import Self
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Now
 
@@ -28,6 +29,67 @@ class SessionValue(models.Model):
 
     class Meta:
         db_table = "reach_session_value"
+
+
+class ResultPage(models.Model):
+    """A part of a trimmed result."""
+
+    pk = models.CompositePrimaryKey("call_id", "number")
+    call_id = models.UUIDField()
+    number = models.IntegerField()
+    owner = models.TextField()
+    """A digest of the agent."""
+    expires_at = models.DateTimeField(db_index=True)
+    sealed = models.BinaryField()
+
+    class Meta:
+        db_table = "reach_result_page"
+
+
+class FlowRun(models.Model):
+    """How far a flow has got. Its job has the same id."""
+
+    call_id = models.UUIDField(primary_key=True)
+    waiting_on = ArrayField(models.UUIDField())
+    """The calls of its steps that have not ended."""
+    sealed = models.BinaryField()
+
+    class Meta:
+        db_table = "reach_flow_run"
+
+
+class Event(models.Model):
+    """A webhook that was received. Once its content expires the row stays, so that a replay is known."""
+
+    pk = models.CompositePrimaryKey("stream", "number")
+    stream = models.TextField()
+    """Distinct for each connector, even from an earlier one that had the same name."""
+    number = models.BigIntegerField()
+    """Counts from 1 without a gap, in the order of commit."""
+    digest = models.TextField()
+    """Of the sender's id for it, or else of its body."""
+    type = models.TextField()
+    expires_at = models.DateTimeField()
+    sealed = models.BinaryField(null=True)
+
+    class Meta:
+        db_table = "reach_event"
+        constraints = [models.UniqueConstraint("stream", "digest", name="reach_event_once")]
+        indexes = [
+            models.Index("expires_at", name="reach_event_expiry", condition=models.Q(sealed__isnull=False))
+        ]
+
+
+class Subscription(models.Model):
+    """The last event of a stream that has been handed over for an agent's callback."""
+
+    pk = models.CompositePrimaryKey("stream", "agent")
+    stream = models.TextField()
+    agent = models.TextField()
+    cursor = models.BigIntegerField()
+
+    class Meta:
+        db_table = "reach_subscription"
 
 
 class UntrustedMark(models.Model):

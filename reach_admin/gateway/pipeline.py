@@ -26,7 +26,7 @@ from reach_admin.gateway.stages.execution import as_failure, execute
 from reach_admin.gateway.stages.holding import Recorded, hold_or_queue, repeat, simulate
 from reach_admin.gateway.stages.permits import reserve
 from reach_admin.gateway.stages.prechecks import precheck
-from reach_admin.gateway.stages.shaping import mark_untrusted, shape
+from reach_admin.gateway.stages.shaping import mark_untrusted, shape, shape_failure, shape_fallback
 from reach_admin.jobs.models import open_outcome
 from reach_admin.jobs.outcomes import Failure, Outcome
 
@@ -121,10 +121,18 @@ async def _recorded_outcome(call: Call) -> Outcome:
             return await record_failure(call, conflict)
         if call.job and failure.type == "unavailable":
             return await postpone(call, Postponed("the gateway's database", 1))
-        outcome = await standins.fall_back(call, failure)
+        outcome = await _fall_back(call, failure)
         if outcome is None:
             return await record_failure(call, failure)
     return await record_outcome(call, outcome)
+
+
+async def _fall_back(call: Call, failure: Failure) -> Outcome | None:
+    outcome = await standins.fall_back(call, failure)
+    try:
+        return outcome and await shape_fallback(call, outcome)
+    except Failure:
+        return None
 
 
 async def _answer_if_repeat(call: Call) -> None:
@@ -139,7 +147,9 @@ def _as_failure(call: Call, error: Exception) -> Failure:
     if isinstance(error, Failure):
         return error
     if isinstance(error, DriverError):
-        return as_failure(call, error) if call.resolved else Failure(error.type, error.message)
+        if call.resolved:
+            return shape_failure(call, as_failure(call, error))
+        return Failure(error.type, error.message)
     if isinstance(error, psycopg.Error):
         return _unavailable()
     logger.error("A call failed at the stage %s", call.stage, exc_info=error)

@@ -1,0 +1,57 @@
+"""Hides the fields that an operation masks, in results and in an upstream's errors."""
+
+from contextlib import suppress
+
+from connectors import Json, jsontext
+from reach_admin.audit.redaction import Paths, Scrubber, compile_paths, texts_in
+from reach_admin.jobs.outcomes import Failure
+
+MASKED = "[masked]"
+_IN_THE_UPSTREAMS_WORDS = ("upstream_rejected", "upstream_error", "upstream_throttled", "upstream_bad_reply")
+_WITHHELD = "The upstream's own words are withheld, because this operation masks fields."
+
+
+class Mask:
+    """A path matches at any depth, through arrays, and inside JSON that is carried as text."""
+
+    def __init__(self, paths: list[str]) -> None:
+        self._root = compile_paths(paths)
+        self.removed: list[Json] = []
+
+    def over(self, value: Json) -> Json:
+        return self._masked(value, [self._root]) if self._root else value
+
+    def _masked(self, value: Json, active: list[Paths]) -> Json:
+        if isinstance(value, list | tuple):
+            return [self._masked(item, active) for item in value]
+        if isinstance(value, dict):
+            return {name: self._field(name, item, active) for name, item in value.items()}
+        if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+            with suppress(ValueError):
+                before = len(self.removed)
+                inner = self._masked(jsontext.loads(value.encode()), active)
+                return jsontext.as_text(inner) if len(self.removed) > before else value
+        return value
+
+    def _field(self, name: str, value: Json, active: list[Paths]) -> Json:
+        below = [tree[step] for tree in active for step in (name, "*") if step in tree]
+        if None in below:
+            self.removed.append(value)
+            return MASKED
+        return self._masked(value, [*filter(None, below), self._root])
+
+
+def conceal(failure: Failure, paths: list[str]) -> None:
+    """A JSON explanation is masked like a result. Any other could quote a field, and is withheld."""
+    if failure.type not in _IN_THE_UPSTREAMS_WORDS:
+        return
+    body = failure.details.get("upstream_body", "")
+    if body is None or isinstance(body, dict | list):
+        mask = Mask(paths)
+        masked = mask.over(body)
+        failure.details["upstream_body"] = Scrubber(texts_in(mask.removed)).scrub(masked)
+        return
+    failure.message = f"The upstream refused the request or failed. {_WITHHELD}"
+    failure.details = {
+        name: value for name, value in failure.details.items() if name in ("upstream_status", "stage")
+    }

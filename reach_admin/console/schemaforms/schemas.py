@@ -1,0 +1,86 @@
+"""Preparing a schema for a form. Keywords that start with `x-` say how it is laid out:
+
+- `x-basic`: the properties of an object that stay in view. The rest fold away under `x-more`.
+- `x-sentence`: words and `{property}` controls of an object, set on one line.
+- `x-when`: `{property: [values]}`, for a control that applies only while its sibling has such a value.
+- `x-open`: an object or list that is never folded. `x-add` names a list's button.
+- `x-labels` names an enum's values, `x-multiline` asks for a text area, `x-placeholder` gives an example,
+  and `x-suggestions` offers values without insisting on them.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+
+from pydantic import BaseModel
+
+from connectors import Json, JsonObject
+
+
+@cache
+def schema_of(model: type[BaseModel]) -> JsonObject:
+    """Without references, `null` alternatives or generated titles. It is shared, so change only copies."""
+    schema = model.model_json_schema()
+    expanded: JsonObject = _expanded(schema, schema, 12)
+    return expanded
+
+
+def _expanded(schema: Json, root: JsonObject, room: int) -> Json:
+    if not isinstance(schema, dict):
+        return schema
+    found = {key: value for key, value in plain(schema, root).items() if key not in ("title", "$defs")}
+    if not room:
+        return {}
+    for key in ("items", "additionalProperties"):
+        if key in found:
+            found[key] = _expanded(found[key], root, room - 1)
+    if "properties" in found:
+        found["properties"] = {
+            name: _expanded(one, root, room - 1) for name, one in found["properties"].items()
+        }
+    for key in ("oneOf", "anyOf"):
+        if key in found:
+            found[key] = [_expanded(one, root, room - 1) for one in found[key]]
+    return found
+
+
+def plain(schema: Json, root: JsonObject) -> JsonObject:
+    """One level of a schema, with its reference followed and `null` set aside as `x-nullable`."""
+    found = dict(schema) if isinstance(schema, dict) else {}
+    for _ in range(8):
+        either = next((key for key in ("anyOf", "oneOf", "allOf") if isinstance(found.get(key), list)), "")
+        choices = [one for one in found.get(either, ()) if one != {"type": "null"}]
+        if isinstance(reference := found.pop("$ref", None), str):
+            target = root.get("$defs", {}).get(reference.removeprefix("#/$defs/"))
+            found = {**(target if isinstance(target, dict) else {}), **found}
+        elif len(choices) == 1 and isinstance(choices[0], dict):
+            nullable = {"x-nullable": True} if len(found.pop(either)) > 1 else {}
+            found = {**choices[0], **found, **nullable}
+        else:
+            break
+    if isinstance(types := found.get("type"), list) and len(real := [t for t in types if t != "null"]) == 1:
+        found |= {"type": real[0], "x-nullable": len(types) > 1}
+    return found
+
+
+def tuned(schema: JsonObject, changes: Mapping[str, JsonObject]) -> JsonObject:
+    """A copy with keywords added at dotted paths. `*` is a list's item or a map's value; "" is the root."""
+    for path, keywords in changes.items():
+        schema = _with(schema, path.split(".") if path else [], keywords)
+    return schema
+
+
+def _with(schema: JsonObject, path: list[str], keywords: JsonObject) -> JsonObject:
+    if not path:
+        return {**schema, **keywords}
+    name, *rest = path
+    if name == "*":
+        key = "items" if "items" in schema else "additionalProperties"
+        return {**schema, key: _with(schema[key], rest, keywords)}
+    properties = schema["properties"]
+    return {**schema, "properties": {**properties, name: _with(properties[name], rest, keywords)}}
+
+
+def without(schema: JsonObject, *names: str) -> JsonObject:
+    """A form keeps whatever its document has for the properties that it does not show."""
+    properties = {name: one for name, one in schema["properties"].items() if name not in names}
+    return {**schema, "properties": properties}

@@ -56,6 +56,10 @@ class Client:
     def cancel(self, call: Result | str) -> Result:
         return self._run(self._plans.cancel(call))
 
+    def page(self, call: Result | str, number: int) -> Result:
+        """More of a trimmed result. `meta["next_page"]` is the number to ask for."""
+        return self._run(self._plans.page(call, number))
+
     def tools(
         self,
         q: str | None = None,
@@ -134,6 +138,9 @@ class AsyncClient:
 
     async def cancel(self, call: Result | str) -> Result:
         return await self._run(self._plans.cancel(call))
+
+    async def page(self, call: Result | str, number: int) -> Result:
+        return await self._run(self._plans.page(call, number))
 
     async def tools(
         self,

@@ -99,6 +99,9 @@ class Plans:
     def cancel(self, call: Result | str) -> Plan[Result]:
         return _result((yield from self._send("POST", f"{_path_of(call)}/cancel")))
 
+    def page(self, call: Result | str, number: int) -> Plan[Result]:
+        return _result((yield from self._send("GET", f"{_path_of(call)}/pages/{number}")))
+
     def tools(
         self, query: str | None, format: Format, tags: Sequence[str], limit: int | None
     ) -> Plan[list[JsonObject]]:

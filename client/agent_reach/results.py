@@ -16,6 +16,9 @@ class Meta(TypedDict, total=False):
     expires_at: str
     repeat: bool
     saved_as: str | None
+    trimmed: list[dict[str, Any]]
+    pages: int
+    next_page: int | None
 
 
 @dataclass(frozen=True)

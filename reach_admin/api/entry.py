@@ -11,6 +11,7 @@ from django.urls import Resolver404, get_resolver
 
 from reach_admin.api.agent.base import json_response
 from reach_admin.api.authentication import parsed_address
+from reach_admin.api.mcp.door import Door
 from reach_admin.gateway.ask import LARGEST_BODY
 from reach_admin.gateway.runtime import Runtime
 
@@ -22,6 +23,11 @@ Send = Callable[[Message], Awaitable[None]]
 LARGEST_UPLOAD = 64 * 2**20
 # Reading on a little past the limit lets most clients finish sending, and so hear the refusal.
 _MOST_DISCARDED = 32 * 2**20
+_STREAM_HEADERS = [
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-store, no-transform"),
+    (b"x-accel-buffering", b"no"),
+]
 
 
 class Application:
@@ -29,6 +35,7 @@ class Application:
         self._django: Any = ASGIHandler()
         self._agents = get_resolver("reach_admin.api.agent_urls")
         self._call = self._agents.resolve("/api/call")
+        self._mcp = Door()
         self._prefix = settings.FORCE_SCRIPT_NAME or ""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -47,6 +54,8 @@ class Application:
         if path in ("/healthz", "/readyz"):
             ready = path == "/healthz" or await runtime.is_ready()
             return await respond(send, json_response({"ok": ready}, 200 if ready else 503))
+        if path in ("/mcp", "/mcp/"):
+            return await self._serve_mcp(scope, receive, send)
         try:
             route = self._call if path == "/api/call" else self._agents.resolve(path)
         except Resolver404:
@@ -55,6 +64,28 @@ class Application:
         if (body := await read_body(receive)) is not None:
             await respond(send, await route.func(ASGIRequest(scope, BytesIO(body)), **route.kwargs))
         return None
+
+    async def _serve_mcp(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if (body := await read_body(receive)) is None:
+            return
+        events = _EventStream(send)
+        response = await self._mcp.serve(
+            scope["method"], scope["headers"], scope["client"][0], body, events.emit
+        )
+        await (respond(send, response) if response else send({"type": "http.response.body"}))
+
+
+class _EventStream:
+    """A response that starts with its first event."""
+
+    def __init__(self, send: Send) -> None:
+        self._send, self._started = send, False
+
+    async def emit(self, event: bytes) -> None:
+        if not self._started:
+            self._started = True
+            await self._send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
+        await self._send({"type": "http.response.body", "body": event, "more_body": True})
 
 
 async def read_body(receive: Receive) -> bytes | None:

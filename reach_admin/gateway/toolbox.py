@@ -10,7 +10,7 @@ from weakref import ref
 
 from connectors import JsonObject, jsontext
 from reach_admin.access.callers import Caller
-from reach_admin.access.decision import Approvals
+from reach_admin.access.decision import Approvals, offered
 from reach_admin.access.models import Key
 from reach_admin.audit.models import Body, Call
 from reach_admin.audit.redaction import redact
@@ -77,6 +77,15 @@ class Toolbox:
             raise Failure("unknown_operation", message)
         described = self._written(tool, form)
         return {**described, "examples": self._recent_arguments(tool)} if examples else described
+
+    def schema_if_offered(self, name: str) -> JsonObject | None:
+        """As it was declared. This alone costs the same whatever the size of the catalogue."""
+        tool, caller = self._snapshot.tools.get(name), self._caller
+        if tool and offered(
+            tool, caller.team, self._key.scope if self._key else None, caller.rules_about(tool)
+        ):
+            return tool.definition.get("input")
+        return None
 
     def _written(self, tool: Tool, form: str) -> JsonObject:
         return toolformats.FORMATS[form](tool, self.offered[tool])

@@ -138,7 +138,7 @@ def _explicit(schema: JsonObject) -> JsonObject:
 
 
 def _with_odd_names_as_patterns(schema: JsonObject) -> JsonObject:
-    """Anthropic limits the names in `properties`. A pattern says the same, and the argument keeps its name."""
+    """Anthropic limits the names in `properties`. A pattern says the same without renaming anything."""
     odd = [name for name in schema["properties"] if not PORTABLE_ARGUMENT.fullmatch(name)]
     for name in odd:
         pattern = re.sub(r"[\\^$.*+?()\[\]{}|]", r"\\\g<0>", name)

@@ -14,11 +14,14 @@ DRAIN = "reach.drain"
 PERIODS = {
     "reach.sweep": 1,
     "reach.notify": 1,
+    "reach.tend_flows": 1,
+    "reach.push_events": 1,
     "reach.seal": 2,
     "reach.export_traces": 5,
     "reach.check_health": 10,
     "reach.audit_upkeep": 60,
     "reach.check_sources": 600,
+    "reach.forget": 60,
     "reach.tidy": 60,
 }
 

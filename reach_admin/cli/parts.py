@@ -72,7 +72,7 @@ def scheduler() -> None:
 
     # The schedule is static, so there is nothing to keep in a file.
     app.start(
-        ["--quiet", "beat", "--scheduler=celery.beat:Scheduler", "--max-interval=0.5", "--loglevel=ERROR"]
+        ["--quiet", "beat", "--scheduler=celery.beat:Scheduler", "--max-interval=1", "--loglevel=ERROR"]
     )
 
 

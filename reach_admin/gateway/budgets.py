@@ -4,6 +4,8 @@ from datetime import datetime
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+from psycopg.types.json import Jsonb
+
 from connectors import InvalidArguments, JsonObject, placeholders
 from reach_admin.access.rules import Rule
 from reach_admin.access.specs import Budget
@@ -36,6 +38,15 @@ def charges(call: Call) -> list[JsonObject]:
             }
         )
     return found
+
+
+async def foreseen(call: Call) -> Hold | None:
+    """What the budgets would make of a call now. Nothing is spent."""
+    if not budgeted_rules(call):
+        return None
+    query = "SELECT reach_budget_refusal(%s, false)"
+    [(refused,)] = await call.runtime.durable.fetch(query, [Jsonb(charges(call))])
+    return past_budget(call, refused) if refused else None
 
 
 def past_budget(call: Call, charge: JsonObject) -> Hold:

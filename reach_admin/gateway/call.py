@@ -99,6 +99,11 @@ class Call:
         return round((time.perf_counter() - self.began) * 1000, 2)
 
     @property
+    def is_agents_own(self) -> bool:
+        """Asked for by the caller, directly or as a flow's step, and not made by the gateway."""
+        return self.purpose in (None, "step")
+
+    @property
     def is_write(self) -> bool:
         return self.tool.effect == "write"
 

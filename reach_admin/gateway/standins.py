@@ -14,7 +14,7 @@ _MOST_DIFFERENCES = 20
 
 async def fall_back(call: Call, failure: Failure) -> Outcome | None:
     """Judged by the agent's rules for the other connector. If that fails too, the first failure stands."""
-    if not call.resolved or call.is_write or call.purpose or call.request is None:
+    if not call.resolved or call.is_write or not call.is_agents_own or call.request is None:
         return None
     if failure.status != "failed" or not failure.retryable or failure.type in ("unavailable", "paused"):
         return None
@@ -38,7 +38,7 @@ async def fall_back(call: Call, failure: Failure) -> Outcome | None:
 def shadow(call: Call, outcome: Outcome) -> None:
     """Off the caller's path, and dropped rather than left to pile up behind a slow shadow."""
     name = call.tool.listing.spec.shadow
-    if not name or call.purpose or call.stage not in ("execute", "shape") or outcome.is_open:
+    if not name or not call.is_agents_own or call.stage not in ("execute", "shape") or outcome.is_open:
         return
     if call.runtime.shadows < MOST_SHADOWS and (target := _reachable(call, name, call.tool.name)):
         call.runtime.shadows += 1

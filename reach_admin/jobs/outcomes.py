@@ -39,6 +39,7 @@ ERROR_TYPES = {
     "upstream_unreachable": ErrorType("failed", 502, True, "No connection could be made"),
     "connector_misconfigured": ErrorType("failed", 502, False, "An admin must fix the connector"),
     "target_changed": ErrorType("failed", 502, False, "The target changed under the write"),
+    "step_failed": ErrorType("failed", 502, False, "A flow stopped; `details.steps` says what was done"),
     "not_applied": ErrorType("failed", 502, False, "A person found that the write was not applied"),
     "interrupted": ErrorType("failed", 502, True, "The process that was running it stopped"),
     "internal_error": ErrorType("failed", 502, False, "A fault in the gateway, which its log shows"),

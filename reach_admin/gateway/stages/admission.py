@@ -99,7 +99,7 @@ async def limit(call: Call) -> None:
     caller, key, ask = call.caller, call.key, call.ask
     if caller is None or call.origin.on_authority:
         return
-    if not (call.job or call.purpose):
+    if call.is_agents_own and not call.job:
         if (
             key
             and key.rate_limit
@@ -190,7 +190,7 @@ def _check_person(call: Call, caller: Caller) -> None:
 async def _with_session_values(call: Call, caller: Caller) -> Json:
     if not call.ask.session_id:
         raise Failure("invalid_arguments", "A `$session` reference needs a `session_id`.")
-    saved = await call.runtime.sessions.values(caller, call.ask.session_id)
+    saved = await call.runtime.sessions.values(caller, call.ask.session_id, call.inherited_secrets)
     # Sized before it is built into text: many references to one large value would multiply it.
     references = jsontext.dumps(call.ask.payload).count(b'{"$session":')
     if references > sessions.MOST_REFERENCES:

@@ -29,7 +29,7 @@ async def simulate(call: Call) -> Outcome | None:
     assert call.request
     if call.in_doubt:
         raise Postponed("the dry run to end", 5)
-    hold = hold_of(call)
+    hold = await budgets.foreseen(call) or hold_of(call)
     data = {
         "request": call.upstream.scrubber(for_data=True).scrub(call.upstream.driver.describe(call.request)),
         "would_be_held": hold is not None if call.verdict else call.tool.high_risk,
@@ -43,7 +43,7 @@ async def hold_or_queue(call: Call) -> None:
         return await _check_approval(call, call.job)
     if hold := hold_of(call):
         await hold_for_approval(call, hold)
-    if not call.purpose and call.caller and _is_routed_to_queue(call):
+    if call.is_agents_own and call.caller and _is_routed_to_queue(call):
         await accept(call, {"state": "queued", "waiting_for": "its turn in the queue"})
     return None
 

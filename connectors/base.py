@@ -47,6 +47,8 @@ class Builtin:
     """Applies to writes only."""
     tags: tuple[str, ...] = ()
     summary: str | None = None
+    tagged_when: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """Tags that only some calls carry: for each, an argument and its value in the canonical payload."""
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,10 @@ class Host:
     def path(self, name: str) -> Path:
         """The real location of a local file or folder, which may neither lie in nor hold our own."""
         self._require_local(f"The path {name}")
-        real = Path(name).expanduser().resolve()
+        try:
+            real = Path(name).expanduser().resolve()
+        except (ValueError, RuntimeError):
+            raise Forbidden(f"{name!r} is not a usable path.") from None
         for private in (*self.private_paths, *_SYSTEM_FOLDERS):
             if real.is_relative_to(private.resolve()) or private.resolve().is_relative_to(real):
                 raise Forbidden(f"The path {name} reaches the gateway's own data or the system's.")

@@ -10,6 +10,8 @@ import orjson
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
 
+DEEPEST = 200
+_ORJSON_WRITES_UP_TO = 254
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789.", b"0000000000")
 _LONG_NUMBER = b"0" * 17
 
@@ -18,11 +20,10 @@ def loads(text: bytes) -> Json:
     """Parse UTF-8 JSON, or raise ValueError. A fraction that a float would round becomes a Decimal."""
     text = text.removeprefix(codecs.BOM_UTF8)
     value = orjson.loads(text)
+    if text.count(b"[") + text.count(b"{") > DEEPEST:
+        _check_depth(value)
     if _LONG_NUMBER in text.translate(_DIGITS_AS_ZERO):
-        try:
-            return json.loads(text, parse_float=_exact_fraction)
-        except RecursionError:
-            raise ValueError("nested too deeply") from None
+        return json.loads(text, parse_float=_exact_fraction)
     return value
 
 
@@ -37,6 +38,16 @@ def dumps(value: Json, *, sort_keys: bool = False, indent: bool = False) -> byte
 def as_text(value: Json) -> str:
     """A string as it is, and any other value as JSON: `true`, never `True`."""
     return value if isinstance(value, str) else dumps(value).decode()
+
+
+def _check_depth(value: Json) -> None:
+    """orjson reads four times deeper than it writes, and what is read must fit in an envelope later."""
+    for _ in range(_ORJSON_WRITES_UP_TO - DEEPEST):
+        value = [value]
+    try:
+        orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        raise ValueError(f"nested past {DEEPEST} levels") from None
 
 
 def _exact_fraction(text: str) -> float | Decimal:

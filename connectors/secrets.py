@@ -20,6 +20,7 @@ STORED = {"stored": True}
 REVEAL = {"reveal": True}
 """The serialisation context that writes literal secrets out, for encryption at rest."""
 
+_AUTH_SCHEME = re.compile(r"(?:bearer|basic|token|bot|api-?key) +(?=\S)", re.I)
 _CREDENTIAL_NAME = re.compile(r"auth|token|secret|pass|pwd|cookie|credential|signature|session|key", re.I)
 
 
@@ -43,7 +44,10 @@ class Secret:
 
     def hidden_texts(self, host: Host) -> list[str]:
         """What must be removed from anything that an upstream echoes."""
-        return [] if self.source == "plain" else [self.reveal(host)]
+        text = "" if self.source == "plain" else self.reveal(host)
+        # An upstream that is sent "Bearer TOKEN" may echo the token alone.
+        scheme = _AUTH_SCHEME.match(text)
+        return [text, text[scheme.end() :]] if scheme else [text] if text else []
 
     @classmethod
     def parse(cls, value: Any) -> Self:
@@ -55,7 +59,11 @@ class Secret:
             raise ValueError("no secret is stored here: enter it")
         if isinstance(value, dict) and len(value) == 1:
             [(source, reference)] = value.items()
-            if source in ("secret", "env", "file") and isinstance(reference, str) and reference:
+            if (
+                source in ("secret", "env", "file")
+                and isinstance(reference, str)
+                and (reference or source == "secret")
+            ):
                 return cls(source, reference)
         raise ValueError("a secret is a string, {env: NAME} or {file: PATH}")
 
@@ -92,15 +100,33 @@ class SecretUrl(Secret):
         """The URL without its credentials, or the reference that it is read from."""
         if self.source in ("env", "file"):
             return f"{self.source}:{self.reference}"
+        if not _is_well_formed(self.reference):
+            return "(not a URL)"
         parts = urlsplit(self.reference)
         query = "&".join(f"{k}={v}" for k, v in parse_qsl(parts.query) if not _CREDENTIAL_NAME.search(k))
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}{'?' if query else ''}{query}"
 
 
 def _url_credentials(url: str) -> list[str]:
+    if not _is_well_formed(url):
+        return [url]
     parts = urlsplit(url)
-    found = [value for name, value in parse_qsl(parts.query) if _CREDENTIAL_NAME.search(name)]
-    return [*found, parts.password, unquote(parts.password)] if parts.password else found
+    pairs = [pair.partition("=") for pair in parts.query.split("&")]
+    found = [value for name, _, value in pairs if _CREDENTIAL_NAME.search(unquote(name))]
+    # Over HTTP, a user name without a password is a token.
+    found.append(parts.password or (parts.scheme.startswith("http") and parts.username) or "")
+    return list(dict.fromkeys(spelling for text in found if text for spelling in (text, unquote(text))))
+
+
+def _is_well_formed(url: str) -> bool:
+    """If not, a password could be anywhere in it: after an unescaped slash, or in `password=...`."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    return (
+        "://" in url and not parts.fragment and not (":" in parts.netloc and "@" in parts.path + parts.query)
+    )
 
 
 def _open_unless_credential(values: Any) -> Any:

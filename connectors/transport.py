@@ -45,7 +45,7 @@ def translate(error: Exception) -> DriverError:
 
     httpx's own class cannot tell: the transport reports a fully delivered POST as ConnectError.
     """
-    cause = error.__cause__ or error
+    cause = error if isinstance(error, aiohttp.ClientError) else error.__cause__
     if isinstance(cause, aiohttp.ClientSSLError):
         return Unreachable("The TLS handshake with the upstream failed, or its certificate is not trusted.")
     if isinstance(cause, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):

@@ -194,10 +194,7 @@ class S3Store:
                 content = await _at_most(response.content, limit if response.status < 300 else _LONGEST_XML)
                 return _Reply(response.status, response.headers, content)
         except aiohttp.ClientError as error:
-            # `translate` judges an error's cause, which is where httpx puts aiohttp's own.
-            wrapper = Exception()
-            wrapper.__cause__ = error
-            raise translate(wrapper) from error
+            raise translate(error) from error
 
 
 async def _at_most(content: aiohttp.StreamReader, limit: int) -> bytes:

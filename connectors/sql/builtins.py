@@ -40,6 +40,7 @@ BUILTINS = {
             },
         ),
         summary="{sql}",
+        tagged_when={"delete": ("verb", "delete")},
     ),
     "sql.schema": Builtin(
         "List the database's SQL dialect, and its tables with their columns, types and keys. Use it before "

@@ -49,7 +49,7 @@ def offered(tool: Tool, team: str, scope: list[str] | None, rules: Sequence[Rule
     if not tool.listing.reachable_by(team) or (scope is not None and not matches_any(scope, tool.full_name)):
         return None
     about = [rule for rule in rules if rule.is_about(tool)]
-    certain = {rule.action for rule in about if not rule.conditional}
+    certain = {rule.action for rule in about if rule.always_matches(tool)}
     if "deny" in certain or not any(rule.action == "allow" for rule in about):
         return None
     if tool.high_risk or "hold" in certain:

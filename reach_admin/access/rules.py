@@ -58,7 +58,7 @@ class Rule:
         self.source = source
         self.number = number
         self.action = spec.action
-        self.conditional = bool(spec.resources or spec.when or spec.window or spec.networks)
+        self._conditional = bool(spec.resources or spec.when or spec.window or spec.networks)
 
     @cached_property
     def text(self) -> str:
@@ -97,12 +97,24 @@ class Rule:
         return (
             matches(spec.pattern, tool.full_name)
             and spec.effect in (None, tool.effect)
-            and (spec.tags is None or any(tag in tool.tags for tag in spec.tags))
+            and (spec.tags is None or any(tag in tool.tags or tag in tool.tagged_when for tag in spec.tags))
         )
+
+    def always_matches(self, tool: Tool) -> bool:
+        """For a tool that it is about."""
+        return not self._conditional and self._has_tag(tool, {})
+
+    def _has_tag(self, tool: Tool, payload: JsonObject) -> bool:
+        if self.spec.tags is None or not tool.tagged_when:
+            return True
+        carried = [tag for tag, (name, value) in tool.tagged_when.items() if payload.get(name) == value]
+        return any(tag in tool.tags or tag in carried for tag in self.spec.tags)
 
     def unmet(self, question: Question) -> str | None:
         """The condition that keeps it from matching, or None. Any doubt goes against the caller."""
-        if not self.conditional:
+        if not self._has_tag(question.tool, question.payload):
+            return f"the call must be tagged {' or '.join(self.spec.tags or ())}"
+        if not self._conditional:
             return None
         spec, grants = self.spec, self.action == "allow"
         if spec.resources:

@@ -61,6 +61,7 @@ class Listing:
         definitions = dict(self._definitions)
         for name in self.spec.builtins:
             generic = asdict(self.driver_class.builtins[name])
+            del generic["tagged_when"]
             generic["risk"] = generic["risk"] if generic["effect"] == "write" else None
             definitions[name] = {**generic, **definitions.get(name, {})}
         return {name: Tool(self, name, definition) for name, definition in definitions.items()}
@@ -86,6 +87,7 @@ class Tool:
         # Rules are matched against thousands of tools, so these do not wait for the whole spec.
         self.effect: str = definition.get("effect", "write")
         self.tags: list[str] = list(definition.get("tags", ()))
+        self.tagged_when = listing.driver_class.builtins[name].tagged_when if self.is_builtin else {}
         self.high_risk = (definition.get("risk") or ("high" if self.effect == "write" else "low")) == "high"
 
     @cached_property

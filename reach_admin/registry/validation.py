@@ -1,5 +1,6 @@
 """Turns documents into specs and back, with errors that name the place and never quote a secret."""
 
+from collections.abc import Iterator
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -24,12 +25,22 @@ def validate(model: type[Spec], document: Json, *place: str | int) -> Spec:
     except ValidationError as error:
         problems = [
             Problem(
-                (*place, *(part for part in one["loc"] if part != "[key]")),
+                (*place, *_as_written(one["loc"], document)),
                 _CAUSES.get(one["type"]) or _reworded(one["msg"]),
             )
             for one in error.errors(include_input=False)
         ]
         raise Invalid(*problems) from None
+
+
+def _as_written(location: tuple[str | int, ...], document: Json) -> Iterator[str | int]:
+    """Without the steps that pydantic adds for a union's member and for a mapping's key."""
+    for part in location:
+        is_mapping = isinstance(document, dict)
+        if part == "[key]" or (is_mapping and part not in document and part == document.get("type")):
+            continue
+        yield part
+        document = document.get(part) if is_mapping else None
 
 
 def _reworded(message: str) -> str:

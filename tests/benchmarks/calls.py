@@ -1,0 +1,101 @@
+"""Calls per second beside FastMCP, in alternating runs: `python -m tests.benchmarks.calls`.
+
+Every reply is checked, and the ledger must have one outcome for each call.
+"""
+
+import argparse
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from tests.benchmarks import peers
+from tests.benchmarks.load import MARK, UNIQUE, Target, load, nginx_upstream
+from tests.support.gateway import Gateway
+from tests.support.orders import orders
+
+WORKERS, CONNECTIONS = 2, 32
+_OUTCOMES = "SELECT count(*) FROM reach_ledger WHERE id > %s AND status = 'succeeded'"
+
+
+def our_targets(gateway, upstream):
+    """With a credential, a key, a condition, both rate limits, the breaker and the ledger all on."""
+    never_reached = {"rps": 1_000_000}
+    credential = {"auth": {"type": "bearer", "token": "the-upstream-token"}}
+    gateway.connector(orders(upstream, settings=credential, rate_limit=never_reached), "orders")
+    gateway.sql("CREATE DATABASE shop")
+    agent = gateway.agent(
+        {"allow": "orders.get_order", "resources": ["order:*"], "when": "size(payload.order_id) < 20"},
+        {"allow": "orders.refund"},
+        {"hold": "orders.refund", "when": "payload.amount > 100"},
+        {"deny": "*.*", "tags": ["delete"]},
+        name="support",
+        rate_limit=never_reached,
+    )
+    key, url = {"Authorization": f"Bearer {agent.token}"}, f"{gateway.url}/api/call"
+    read = {"connection": "orders", "operation": "get_order", "payload": {"order_id": "42"}}
+    write = {"connection": "orders", "operation": "refund", "payload": {"order_id": UNIQUE, "amount": 5}}
+    mcp = peers.tool_call("orders__get_order")
+    return {
+        "read": Target("Read, REST", url, key, read),
+        "mcp": Target("Read, MCP", f"{gateway.url}/mcp", key | peers.MCP_HEADERS, mcp),
+        "write": Target(
+            "Write with a lock and an idempotency key", url, key | {"Idempotency-Key": UNIQUE}, write
+        ),
+    }
+
+
+def measure(folder, gateway, target, connections, seconds):
+    [(before,)] = gateway.sql("SELECT max(id) FROM reach_ledger")
+    run = load(folder, target, connections, seconds)
+    if target.url.startswith(gateway.url):
+        time.sleep(0.5)
+        [(recorded,)] = gateway.sql(_OUTCOMES, before)
+        # wrk hangs up on the calls in flight when time is up, and those are recorded too.
+        assert run.good <= recorded <= run.good + connections, f"{recorded} outcomes for {run.good} calls"
+        # Sealing is part of our cost, and must not spill into the next gateway's run.
+        time.sleep(2.5)
+    return run
+
+
+def compare(folder, gateway, targets, rounds, seconds):
+    for target in targets:
+        measure(folder, gateway, target, CONNECTIONS, 2)
+    busy = {target.name: [] for target in targets}
+    for _ in range(rounds):
+        for target in targets:
+            busy[target.name].append(measure(folder, gateway, target, CONNECTIONS, seconds))
+    peer = median(run.rate for run in busy["FastMCP"])
+    print("| | Calls/s, median (range) | Times FastMCP | p99, ms | p50 at one connection, ms |")
+    print("|---|---|---|---|---|")
+    for target in targets:
+        rates, alone = [run.rate for run in busy[target.name]], measure(folder, gateway, target, 1, 3)
+        spread, p99 = f"{min(rates):,.0f}-{max(rates):,.0f}", median(run.p99 for run in busy[target.name])
+        cells = [target.name, f"{median(rates):,.0f} ({spread})", f"{median(rates) / peer:.2f}", f"{p99:.0f}"]
+        print(f"| {' | '.join(cells)} | {alone.p50:.2f} |")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", help="read, mcp, write or sql; all unless given")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=5)
+    parser.add_argument("--contextforge", action="store_true", help="run ContextForge too")
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="reach-bench-")))
+        upstream = stack.enter_context(nginx_upstream(folder))
+        gateway = stack.enter_context(Gateway(folder / "home").running(workers=WORKERS))
+        ours = our_targets(gateway, upstream)
+        targets = [ours[name] for name in options.only or ours]
+        targets.append(stack.enter_context(peers.fastmcp(folder, upstream, WORKERS)))
+        if options.contextforge:
+            targets.append(
+                stack.enter_context(peers.contextforge(folder, upstream, WORKERS, gateway.database_url))
+            )
+        compare(folder, gateway, targets, options.rounds, options.seconds)
+
+
+if __name__ == "__main__":
+    main()

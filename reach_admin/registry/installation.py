@@ -1,8 +1,9 @@
 """The settings that cover the whole installation, as an admin writes them."""
 
+import base64
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, IPvAnyNetwork, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, IPvAnyNetwork, StringConstraints, model_validator
 
 from connectors import Model, Secret
 from reach_admin.audit.policy import AuditPolicy
@@ -10,6 +11,31 @@ from reach_admin.registry.specs import DAY, Name, Resilience, Route
 
 WebAddress = Annotated[str, StringConstraints(pattern=r"^https?://[^\s@/]+(/\S*)?$")]
 Topic = Literal["approvals", "attention", "health", "audit"]
+SHORTEST_SIGNING_KEY = 16
+
+
+def signing_key(secret: str) -> bytes:
+    """The bytes that a Standard Webhooks library takes from a secret."""
+    text = secret.removeprefix("whsec_").rstrip("=")
+    try:
+        key = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+    except ValueError:
+        key = b""
+    if len(key) < SHORTEST_SIGNING_KEY:
+        raise ValueError(
+            f"a signing secret is {SHORTEST_SIGNING_KEY} or more bytes in base64, "
+            "such as `openssl rand -base64 32` prints"
+        )
+    return key
+
+
+def _can_sign(secret: Secret) -> Secret:
+    if secret.source == "secret":
+        signing_key(secret.reference)
+    return secret
+
+
+SigningSecret = Annotated[Secret, AfterValidator(_can_sign)]
 
 
 class Defaults(Model):
@@ -33,8 +59,8 @@ class Channel(Model):
     """An Apprise URL: email, Slack, Feishu, DingTalk and many others."""
     webhook: WebAddress | None = None
     """An address that receives signed Standard Webhooks."""
-    secret: Secret | None = None
-    """The webhook's signing secret."""
+    secret: SigningSecret | None = None
+    """The webhook's signing secret: 16 or more random bytes in base64, with or without `whsec_`."""
     team: Name | None = None
     """Only what concerns this team. Everything unless set."""
     topics: list[Topic] = ["approvals", "attention", "health", "audit"]

@@ -1,0 +1,13 @@
+from reach_admin.gateway.monitoring.notifications import outbox, sending
+from reach_admin.gateway.tasks import task
+
+
+@task("reach.notify")
+def notify() -> None:
+    outbox.route_notices()
+    sending.start_turns()
+
+
+@task("reach.check_health")
+def check_health() -> None:
+    sending.abandon_backlog()

@@ -16,6 +16,7 @@ from reach_admin.access.specs import RoleSpec
 from reach_admin.config import links
 from reach_admin.errors import Invalid, NotAllowed, Problem
 from reach_admin.people.actor import Actor
+from reach_admin.registry import advice
 from reach_admin.registry.actions.connectors import delete_connector, save_connector
 from reach_admin.registry.actions.installation import save_settings
 from reach_admin.registry.catalog import listings
@@ -58,7 +59,11 @@ def apply(actor: Actor, document: JsonObject, *, prune: bool = False) -> Applied
     applying.save(items)
     if prune:
         applying.remove_all_but(items)
-    return applying.finish(items)
+    applied = applying.finish(items)
+    if changed := [one.name for one in applied.changes if one.kind == "connector" and one.after]:
+        tools = [tool for listing in listings(changed).values() for tool in listing.tools.values()]
+        applied.warnings += advice.in_brief(advice.advise(tools, advice.invalid_shares(actor, changed)))
+    return applied
 
 
 @transaction.atomic

@@ -4,12 +4,12 @@ import subprocess
 import sys
 from decimal import Decimal
 
+import agent_reach
 import httpx
 import pytest
+from agent_reach import AsyncClient, Client
 from aiohttp import web
 
-import agent_reach
-from agent_reach import AsyncClient, Client
 from tests.support.orders import ORDER, REFUND
 from tests.support.servers import free_port
 

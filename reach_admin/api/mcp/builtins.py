@@ -63,7 +63,7 @@ def builtin(
 
 
 def listed_for(visit: Visit) -> list[JsonObject]:
-    """Beside a full list, `reach_call_tool` is of use only to give a write its reason or a read its session."""
+    """Beside a full list, `reach_call_tool` only serves to give a write its reason or a read its session."""
     hidden = set()
     if visit.caller.spec.mcp_tools != "search":
         hidden = {reach_search_tools.__name__, reach_describe_tool.__name__}

@@ -17,7 +17,7 @@ def of(outcome: Outcome, snapshot: Snapshot, version: str) -> JsonObject:
     """`content`, and `structuredContent` if there is any."""
     report = _report(outcome)
     error = outcome.error
-    upstream = error["details"].get("result") if error else outcome.data
+    upstream = error["details"].get("result") if error and outcome.status == "failed" else outcome.data
     if _is_from_mcp(outcome, snapshot) and _is_tool_result(upstream, version):
         passed = {name: upstream[name] for name in ("content", "structuredContent") if name in upstream}
         if report and not error:
@@ -65,6 +65,8 @@ def _notes(outcome: Outcome) -> list[str]:
         )
     elif "page" in meta:
         notes.append("This is the last page.")
+    elif cause := meta.get("withheld"):
+        notes.append(f"The write was applied, but its result is withheld. {cause}")
     elif meta.get("erased"):
         notes.append("Its result is no longer kept.")
     elif confidence == "partial" or meta.get("partial"):

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 from itertools import pairwise
 
-from reach_admin.registry.toolsearch.words import is_unspaced, stem, terms
+from reach_admin.registry.toolsearch.words import is_unspaced, name_words, stem, terms
 
 Meaning = tuple[tuple[str, float], ...]
 """Terms that could stand for one word, each with how far it is trusted."""
@@ -37,7 +37,7 @@ def _meanings(sentence: str) -> list[Meaning]:
         ((word, _trust(word)), *((other, RELATED) for other in _related().get(word, ()))) for word in words
     ]
     # "log in" may be written "login".
-    found += [((stem(one + other), 1.0),) for one, other in pairwise(words) if (one + other).isascii()]
+    found += [((stem(one + other), 1.0),) for one, other in pairwise(name_words(sentence)) if len(other) > 1]
     found += [((stem(kind), RELATED),) for kind, pattern in _KINDS.items() if pattern.search(sentence)]
     return list(dict.fromkeys(found))
 

@@ -35,6 +35,11 @@ def terms(text: str) -> list[str]:
     return found
 
 
+def name_words(name: str) -> list[str]:
+    """The words of an identifier, as they are spelt."""
+    return [word for _, word in _RUN.findall(_CAMEL.sub(" ", name).casefold()) if word]
+
+
 @lru_cache(maxsize=4096)
 def stem(word: str) -> str:
     # A stemmer must not be shared between threads, and making one costs about as much as using it.

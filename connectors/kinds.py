@@ -7,10 +7,15 @@ from typing import Any
 from connectors.base import Driver
 from connectors.errors import Misconfigured
 
+_GROUP = "agent_reach.drivers"
+# The pipeline has stages of its own for these, so no plugin may take their names.
+_RUN_BY_THE_GATEWAY = {"events": "connectors.events:EventsDriver", "flow": "connectors.flow:FlowDriver"}
+
 
 @cache
 def _entry_points() -> dict[str, EntryPoint]:
-    return {entry.name: entry for entry in entry_points(group="agent_reach.drivers")}
+    own = (EntryPoint(kind, driver, _GROUP) for kind, driver in _RUN_BY_THE_GATEWAY.items())
+    return {entry.name: entry for entry in (*entry_points(group=_GROUP), *own)}
 
 
 def kinds() -> list[str]:

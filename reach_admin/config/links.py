@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping
 
 from connectors import JsonObject
+from connectors.flow import SELECT, Step
 from reach_admin.access.callers import callers, role_rules
 from reach_admin.access.checks import rule_problems
 from reach_admin.errors import Problem
 from reach_admin.people.actor import Actor
 from reach_admin.people.models import DEFAULT_TEAM
-from reach_admin.registry.catalog import Listing
+from reach_admin.registry.catalog import Listing, Tool
+from reach_admin.registry.checks import payload_problems
 from reach_admin.registry.specs import ConnectorSpec
 
 
@@ -24,11 +26,14 @@ def shared_with_teamless_agents(name: str, spec: ConnectorSpec, agents: JsonObje
 
 
 def link_problems(listing: Listing, listings: Mapping[str, Listing]) -> Iterator[Problem]:
-    """Fallbacks and shadows reach only other connectors that the team may use."""
+    """Fallbacks, shadows and flows reach only other connectors that the team may use."""
+    if listing.row.kind == "flow":
+        yield from _flow_problems(listing, listings)
 
     def other(name: str) -> Listing | None:
         found = listings.get(name)
-        return found if found and found is not listing and found.reachable_by(listing.team) else None
+        usable = found and found is not listing and found.row.kind != "flow"
+        return found if usable and found and found.reachable_by(listing.team) else None
 
     for field in ("fallback", "shadow"):
         if (name := getattr(listing.spec, field)) and not other(name):
@@ -42,6 +47,32 @@ def link_problems(listing: Listing, listings: Mapping[str, Listing]) -> Iterator
                 yield Problem(("operations", tool.name, "fallback"), cause)
 
 
+def step_problem(step: Step, flow: Tool, listings: Mapping[str, Listing]) -> str | None:
+    """Asked when the flow is saved, and again before each step, as the other connector may have changed."""
+    connector, _, operation = step.call.partition(".")
+    listing = listings.get(connector)
+    target = listing.defined.get(operation) if listing and listing.reachable_by(flow.listing.team) else None
+    if target is None:
+        return f"there is no operation '{step.call}' that the team may use"
+    if target.listing.row.kind == "flow":
+        return "a step cannot be another flow"
+    if target.effect == "write" and flow.effect == "read":
+        return f"'{step.call}' writes, so the flow's effect must be `write`"
+    return None
+
+
+def _flow_problems(listing: Listing, listings: Mapping[str, Listing]) -> Iterator[Problem]:
+    for flow in listing.defined.values():
+        for name, step in flow.operation.binding.steps.items():
+            place = ("operations", flow.name, "binding", "steps", name)
+            connector, _, operation = step.call.partition(".")
+            if cause := step_problem(step, flow, listings):
+                yield Problem((*place, "call"), cause)
+            elif list(step.payload) != [SELECT]:
+                for cause in payload_problems(step.payload, listings[connector].defined[operation]):
+                    yield Problem((*place, "payload"), cause)
+
+
 def nothing_to_call(listing: Listing) -> str | None:
     if listing.tools:
         return None
@@ -51,7 +82,10 @@ def nothing_to_call(listing: Listing) -> str | None:
 
 
 def stale_rules(actor: Actor, listings: Mapping[str, Listing]) -> Iterator[str]:
-    """Rules left naming something that a change has just removed or renamed."""
+    """Rules and flows left naming something that a change has just removed or renamed."""
+    for name, listing in listings.items():
+        if listing.row.kind == "flow" and actor.has("admin", team=listing.team):
+            yield from (f"connectors.{name}.{problem}" for problem in _flow_problems(listing, listings))
     roles = role_rules()
     for name, role in roles.items():
         if actor.has("admin", team=(team := role.row.definition.get("team"))):

@@ -6,9 +6,10 @@ from reach_admin.access.callers import Caller
 from reach_admin.database import in_thread
 from reach_admin.errors import Conflict
 from reach_admin.gateway import paging, untrusted
+from reach_admin.gateway.flows import actions
+from reach_admin.gateway.flows.progress import as_told
 from reach_admin.gateway.past_calls import recorded_outcome
 from reach_admin.gateway.runtime import Runtime
-from reach_admin.jobs.actions import settling
 from reach_admin.jobs.models import Job
 from reach_admin.jobs.outcomes import Failure, Outcome
 from reach_admin.people.actor import Actor
@@ -21,7 +22,7 @@ async def outcome_of(runtime: Runtime, caller: Caller, call_id: str, wait: float
         outcome = await runtime.jobs.outcome_within(outcome, wait)
     if outcome.status in ("succeeded", "failed"):
         await untrusted.mark_for_source(runtime, caller, outcome.meta["source"])
-    return outcome
+    return as_told(outcome)
 
 
 async def cancel(runtime: Runtime, caller: Caller, call_id: str) -> Outcome:
@@ -29,7 +30,7 @@ async def cancel(runtime: Runtime, caller: Caller, call_id: str) -> Outcome:
         status = (await _from_ledger(runtime, caller, call_id)).status
         raise Failure("too_late", f"This call is already {status}, so it cannot be cancelled.")
     try:
-        return (await in_thread(settling.cancel, Actor(caller.name, "agent"), call_id)).outcome()
+        return (await in_thread(actions.cancel, Actor(caller.name, "agent"), call_id)).outcome()
     except Conflict as conflict:
         raise Failure("too_late", str(conflict)) from None
 

@@ -11,6 +11,16 @@ from reach_admin import logs
 from reach_admin.audit.writer import NotCommitted
 from reach_admin.gateway import claims, standins
 from reach_admin.gateway.call import Call
+from reach_admin.gateway.events.reading import read_events
+from reach_admin.gateway.flows.progress import as_told
+from reach_admin.gateway.flows.stages import (
+    check_flow,
+    explain_refusal,
+    resume_flow,
+    simulate_flow,
+    start_flow,
+    wake_flow,
+)
 from reach_admin.gateway.stages.admission import (
     Postponed,
     authenticate,
@@ -35,9 +45,9 @@ logger = logging.getLogger(__name__)
 Stage = Callable[[Call], Awaitable[Outcome | None]]
 
 JUDGING: tuple[Stage, ...] = (authenticate, resolve, limit, validate, decide)
-STAGES: tuple[Stage, ...] = (
-    *JUDGING,
+RUNNING: tuple[Stage, ...] = (
     check_pause,
+    check_flow,
     reconcile,
     precheck,
     simulate,
@@ -50,6 +60,12 @@ STAGES: tuple[Stage, ...] = (
     shape,
 )
 """A stage passes the call on, returns its outcome, or raises. Then the outcome is recorded."""
+
+WITHOUT_AN_UPSTREAM: dict[str, tuple[Stage, ...]] = {
+    "flow": (check_pause, resume_flow, simulate_flow, hold_or_queue, mark_untrusted, start_flow),
+    "events": (check_pause, hold_or_queue, record_intent, read_events, shape),
+}
+"""What follows judging for these kinds of connector, in place of RUNNING."""
 
 _SHORTEST_TIMING = 0.05
 
@@ -70,10 +86,12 @@ async def run(call: Call) -> Outcome:
         release(call)
     outcome.meta = meta(call) | outcome.meta
     if outcome.is_open and wait and not call.job:
-        return await call.runtime.jobs.outcome_within(outcome, wait)
+        return as_told(await call.runtime.jobs.outcome_within(outcome, wait))
+    if call.job and call.purpose == "step":
+        await wake_flow(call)
     if call.resolved:
         standins.shadow(call, outcome)
-    return outcome
+    return as_told(outcome)
 
 
 async def pass_through(call: Call, stages: Sequence[Stage]) -> Outcome | None:
@@ -108,7 +126,8 @@ def release(call: Call) -> None:
 
 async def _recorded_outcome(call: Call) -> Outcome:
     try:
-        outcome = await pass_through(call, STAGES)
+        await pass_through(call, JUDGING)
+        outcome = await pass_through(call, WITHOUT_AN_UPSTREAM.get(call.tool.listing.row.kind, RUNNING))
         assert outcome
     except Postponed as postponed:
         call.release_permit()
@@ -121,6 +140,8 @@ async def _recorded_outcome(call: Call) -> Outcome:
             return await record_failure(call, conflict)
         if call.job and failure.type == "unavailable":
             return await postpone(call, Postponed("the gateway's database", 1))
+        if call.job and call.in_doubt:
+            await explain_refusal(call, failure)
         outcome = await _fall_back(call, failure)
         if outcome is None:
             return await record_failure(call, failure)

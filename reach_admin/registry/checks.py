@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from connectors import Driver, DriverError, Forbidden, HostAccess, JsonObject, Settings, placeholders
+from connectors import Driver, DriverError, Forbidden, HostAccess, JsonObject, Settings, flow, placeholders
 from connectors.secrets import secrets_in
 from reach_admin.errors import Invalid, NotAllowed, Problem
 from reach_admin.people.actor import Actor
@@ -82,6 +82,8 @@ def check_operations(listing: Listing) -> None:
             problems += [Problem(("operations", name, *at), cause) for at, cause in _problems(tool)]
         except Invalid as invalid:
             problems += invalid.under("operations", name).problems
+    if listing.row.kind in ("flow", "events"):
+        problems += _fields_without_effect(listing)
     if listing.spec.probe:
         problems += [
             Problem(("probe", *at), cause) for at, cause in _read_problems(listing.spec.probe, listing)
@@ -111,6 +113,8 @@ def _problems(tool: Tool) -> Iterator[tuple[Place, str]]:
         return
     if spec.input.get("type", "object") != "object":
         yield ("input", "type"), "the arguments must be an object"
+    if tool.listing.row.kind == "flow":
+        yield from _flow_problems(tool)
     if spec.effect == "write" and spec.fallback:
         yield ("fallback",), "a write never falls back to another connector"
     for field in ("reconcile", "idempotency_header"):
@@ -135,12 +139,48 @@ def _read_problems(read: Read, listing: Listing) -> Iterator[tuple[Place, str]]:
     if target is None or target.effect != "read":
         yield ("operation",), f"this connector has no read named '{read.operation}'"
         return
+    yield from ((("payload",), cause) for cause in payload_problems(read.payload, target))
+
+
+def payload_problems(payload: JsonObject, target: Tool) -> Iterator[str]:
     declared = target.spec.input
     for name in declared.get("required", ()):
-        if name not in read.payload and "default" not in declared.get("properties", {}).get(name, {}):
-            yield ("payload",), f"'{read.operation}' needs the argument '{name}'"
-    if unknown := conditions.unknown_path([[name] for name in read.payload], [declared]):
-        yield ("payload",), f"'{read.operation}' has no argument '{unknown}'"
+        if name not in payload and "default" not in declared.get("properties", {}).get(name, {}):
+            yield f"'{target.name}' needs the argument '{name}'"
+    if unknown := conditions.unknown_path([[name] for name in payload], [declared]):
+        yield f"'{target.name}' has no argument '{unknown}'"
+
+
+def _flow_problems(tool: Tool) -> Iterator[tuple[Place, str]]:
+    binding, schema = tool.operation.binding, tool.spec.input
+    templates: dict[Place, object] = {("binding", "returns"): binding.returns}
+    for name, step in binding.steps.items():
+        place = ("binding", "steps", name)
+        templates[(*place, "payload")] = step.payload
+        yield from _condition_problems((*place, "when"), step.when, schema, flow.VARIABLES)
+    for at, template in templates.items():
+        paths = [
+            name.split(".") for name in flow.placeholder_names(template) if not name.startswith("steps.")
+        ]
+        if unknown := conditions.unknown_path(([path[0]] for path in paths), [schema]):
+            yield at, f"the flow has no argument '{unknown}'"
+
+
+def _fields_without_effect(listing: Listing) -> Iterator[Problem]:
+    """For the kinds that have no upstream."""
+    cause = f"this does not apply to the kind {listing.row.kind}"
+    for field in ("fallback", "shadow", "probe", "rate_limit"):
+        if getattr(listing.spec, field):
+            yield Problem((field,), cause)
+    for name, tool in listing.defined.items():
+        shaping = tool.spec.result
+        if listing.row.kind == "events" and shaping and (shaping.select or shaping.max_tokens):
+            yield Problem(
+                ("operations", name, "result"), "events can be masked, but not projected or trimmed"
+            )
+        for field in ("preview", "prechecks", "choices", "reconcile", "idempotency_header", "fallback"):
+            if getattr(tool.spec, field):
+                yield Problem(("operations", name, field), cause)
 
 
 def _unknown_arguments(place: Place, template: object, schema: JsonObject) -> Iterator[tuple[Place, str]]:
@@ -150,11 +190,14 @@ def _unknown_arguments(place: Place, template: object, schema: JsonObject) -> It
         yield place, f"the operation has no argument '{unknown}'"
 
 
-def _condition_problems(place: Place, text: str | None, schema: JsonObject) -> Iterator[tuple[Place, str]]:
+def _condition_problems(
+    place: Place, text: str | None, schema: JsonObject, variables: tuple[str, ...] = ()
+) -> Iterator[tuple[Place, str]]:
+    if not text:
+        return
     try:
-        if text and (
-            unknown := conditions.unknown_path(conditions.on_result(text).payload_paths(), [schema])
-        ):
+        compiled = conditions.condition(text, variables) if variables else conditions.on_result(text)
+        if unknown := conditions.unknown_path(compiled.payload_paths(), [schema]):
             yield place, f"the operation has no argument '{unknown}'"
     except ValueError as error:
         yield place, str(error)

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import NoReverseMatch, reverse
 
 from reach_admin.console.pages import Request, page
 from reach_admin.gateway.models import Process
-from reach_admin.jobs.models import Job
+from reach_admin.jobs.models import Job, Jobs, Vote
 from reach_admin.people.actor import READERS, Actor, RoleName
 from reach_admin.registry.models import Installation
 
@@ -33,7 +33,12 @@ class Place(NamedTuple):
     current: bool
 
 
-def capped_count(jobs: QuerySet[Job]) -> str:
+def waiting_for(actor: Actor) -> Jobs:
+    voted = Vote.objects.filter(job=OuterRef("id"), round=OuterRef("round"), person=actor.name)
+    return Job.objects.pending().decidable_by(actor).filter(~Exists(voted))
+
+
+def capped_count(jobs: Jobs) -> str:
     """Empty for none. Counting stops early, so that a long queue slows no page."""
     count = jobs.values("id")[: MOST_COUNTED + 1].count()
     return f"{MOST_COUNTED}+" if count > MOST_COUNTED else str(count or "")
@@ -58,7 +63,7 @@ class Frame:
 
     @cached_property
     def waiting(self) -> str:
-        return capped_count(Job.objects.pending().decidable_by(self.actor))
+        return capped_count(waiting_for(self.actor))
 
     def no_worker(self) -> bool:
         return not Process.objects.alive().filter(role="worker").exists()

@@ -1,8 +1,143 @@
+"""One call: all that a person needs to decide it, on one screen."""
+
+from uuid import UUID
+
+from django.contrib import messages
 from django.http import HttpResponse
 
-from reach_admin.console.pages import Request, page, show
+from connectors import JsonObject
+from reach_admin.audit.models import Call, LedgerEntry
+from reach_admin.console.approvals import decisions, previews
+from reach_admin.console.approvals.editing import ArgumentsForm
+from reach_admin.console.frame import waiting_for
+from reach_admin.console.pages import Request, fragment, go, page, show
+from reach_admin.errors import Conflict, Invalid
+from reach_admin.gateway import approving
+from reach_admin.jobs import quorum, review
+from reach_admin.jobs.actions import deciding
+from reach_admin.jobs.actions.common import LONGEST_COMMENT, visible_job
+from reach_admin.jobs.models import Job
+from reach_admin.jobs.states import NEEDS_ATTENTION, OPEN
+from reach_admin.people.actor import Actor
+from reach_admin.registry.catalog import listings
+from reach_admin.registry.changes import differences
+
+LONGEST_HISTORY = 30
+_EVENTS = {
+    "call.held": "{actor} asked",
+    "call.returned": "It came back for approval",
+    "approval.granted": "{actor} approved",
+    "approval.rejected": "{actor} rejected",
+    "approval.edited": "{actor} edited the arguments",
+    "call.intent": "It was sent",
+    "call.settled": "{actor} settled it",
+    "call.retried": "{actor} retried it",
+    "call.discarded": "{actor} discarded it",
+    "call.cancelled": "{actor} cancelled it",
+}
 
 
 @page()
-def index(request: Request, **_: object) -> HttpResponse:
-    return show(request, "base.html")
+def approval(request: Request, call_id: UUID) -> HttpResponse:
+    problem = None
+    if request.method == "POST":
+        decision = decisions.named(request.POST.get("decision"))
+        try:
+            decision.take(request.actor, call_id, request.POST.get("version", ""), _comment(request))
+            return go(request, "approval", call_id)
+        except (Conflict, Invalid) as error:
+            problem = error
+    job = visible_job(request.actor, call_id)
+    context = _standing(request.actor, job)
+    if fragment(request):
+        # The rest of the page stays as it was read, so that nobody approves what they have not seen.
+        context["stale"] = request.GET.get("version") != context["version"]
+    else:
+        context |= _request(request.actor, job, context["call"]) | {"problem": problem}
+    return show(request, "approvals/call.html", context, status=problem.http_status if problem else 200)
+
+
+@page()
+def edit(request: Request, call_id: UUID) -> HttpResponse:
+    actor, posted = request.actor, request.POST if request.method == "POST" else None
+    job = visible_job(actor, call_id)
+    version = request.POST.get("version", "") if posted else str(job.digest)
+    try:
+        job = deciding.pending_job(actor, call_id, version)
+        form = ArgumentsForm(posted, job.request["payload"], _schema(job), as_json="json" in request.GET)
+        if form.is_valid():
+            job = approving.approve(actor, call_id, version, _comment(request), form.payload)
+            if waiting_for(actor).filter(id=call_id).exists():
+                messages.warning(request, "Your edit is saved, but not yet approved: check its effect first.")
+            return go(request, "approval", call_id)
+    except Conflict as error:
+        messages.error(request, str(error))
+        return go(request, "approval", call_id)
+    except Invalid as error:
+        form.add_error(None, " ".join(problem.cause for problem in error.problems))
+    context = {"call": review.heading(actor, job), "form": form, "longest_comment": LONGEST_COMMENT}
+    return show(request, "approvals/edit.html", context, status=422 if form.errors else 200)
+
+
+def _comment(request: Request) -> str:
+    return request.POST.get("comment", "").replace("\r\n", "\n").strip()
+
+
+def _schema(job: Job) -> JsonObject:
+    listing = listings([job.connector]).get(job.connector)
+    tool = listing and listing.defined.get(job.operation)
+    return tool.spec.input if tool else {}
+
+
+def _standing(actor: Actor, job: Job) -> JsonObject:
+    call, pending = review.details(actor, job), job.state == "pending_approval"
+    votes = list(job.votes.filter(round=job.round).values_list("labels", flat=True))
+    missing = {one["who"]: one["quorum"] for one in quorum.unmet(job.requirements or (), votes)}
+    voted = actor.name in call["approved_by"]
+    return {
+        "call": call,
+        "version": decisions.version(job),
+        "open": job.state in OPEN + NEEDS_ATTENTION,
+        "quorum": [
+            one | {"have": one["quorum"] - missing.get(one["who"], 0)} for one in call["requirements"]
+        ],
+        "voted": voted,
+        "may_approve": call["can_approve"] and not voted,
+        "may_reject": pending and not quorum.labels(actor).isdisjoint(job.deciders or ()),
+        "may_settle": call["can_settle"] and job.state in NEEDS_ATTENTION,
+        "history": _history(job),
+        "following": waiting_for(actor)
+        .exclude(id=job.id)
+        .order_by("id")
+        .values_list("id", flat=True)
+        .first(),
+        "traceable": Call.objects.visible_to(actor).filter(id=job.id).exists(),
+    }
+
+
+def _request(actor: Actor, job: Job, call: JsonObject) -> JsonObject:
+    earlier = Call.objects.visible_to(actor).filter(id__in=[one["id"] for one in call["earlier_calls"]])
+    # A fingerprint says nothing to a person, unless it is all that shows that the target changed.
+    changes = [
+        one for one in call["changes"] if one["place"] not in ("preview.fingerprint", "preview.version")
+    ]
+    return {
+        "preview": None if call["preview"] is None else previews.drawn(call["preview"]),
+        "changes": changes or call["changes"],
+        "edits": [] if call["asked"] is None else list(differences(call["asked"], call["payload"])),
+        "traceable_earlier": set(earlier.values_list("id", flat=True)),
+        "redacted": call["payload"] != job.request.get("payload"),
+        "longest_comment": LONGEST_COMMENT,
+    }
+
+
+def _history(job: Job) -> list[JsonObject]:
+    entries = LedgerEntry.objects.filter(call_id=job.id, event__in=_EVENTS).select_related("body")
+    return [
+        {
+            "at": entry.at,
+            "words": _EVENTS[entry.event].format(actor=entry.actor),
+            "comment": entry.body.redacted.get("comment") if hasattr(entry, "body") else None,
+        }
+        for entry in entries.order_by("-id")[:LONGEST_HISTORY]
+    ][::-1]

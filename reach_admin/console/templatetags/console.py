@@ -1,23 +1,23 @@
 """Tags and filters for every area: `{% load console %}`."""
 
-import json
-import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django import forms, template
 from django.template.context import Context
 from django.templatetags.static import static
-from django.utils.html import escape, format_html
-from django.utils.safestring import SafeString, mark_safe
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
 
-from connectors import jsontext
+from reach_admin.console import values
 from reach_admin.console.frame import Frame
-from reach_admin.jobs.review import made_visible
 from reach_admin.people.actor import Actor, RoleName
 from reach_admin.people.models import User
 
 register = template.Library()
+register.filter(values.visible)
+register.filter(values.pretty)
+register.filter(values.laid_out)
 
 NOTHING = "—"
 _TONES = {
@@ -33,7 +33,6 @@ _WORDS = {
     "high": "High risk",
     "low": "Low risk",
 }
-_SPELT_OUT = re.compile(r"⟦U\+[0-9A-F]{4,6}⟧")
 
 
 @register.simple_tag(takes_context=True)
@@ -98,18 +97,6 @@ def live(context: Context, seconds: int = 5) -> SafeString:
 @register.inclusion_tag("partials/field.html")
 def field(bound: forms.BoundField) -> dict[str, Any]:
     return {"field": bound, "checkbox": isinstance(bound.field.widget, forms.CheckboxInput)}
-
-
-@register.filter
-def visible(text: object) -> SafeString:
-    """Escaped, with invisible and direction-changing characters spelt out and marked."""
-    escaped = escape(made_visible(str(text)))
-    return mark_safe(_SPELT_OUT.sub(r'<mark class="invisible">\g<0></mark>', escaped))
-
-
-@register.filter
-def pretty(value: Any) -> SafeString:
-    return visible(json.dumps(json.loads(jsontext.dumps(value)), indent=2, ensure_ascii=False))
 
 
 @register.filter

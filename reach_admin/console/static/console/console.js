@@ -130,7 +130,8 @@
     const target = row?.querySelector(selector) ?? all(selector).find((one) => !one.closest("[data-row]") && one.checkVisibility());
     if (!target || event.repeat) return;
     event.preventDefault();
-    if (target.matches("textarea, input:not([type=checkbox])")) target.focus();
+    // One stray key must not submit anything: such a button takes the focus, and Enter presses it.
+    if (target.matches("textarea, input:not([type=checkbox]), form button:not([type=button], [data-confirm])")) target.focus();
     else target.click();
   });
 

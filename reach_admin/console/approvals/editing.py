@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from django import forms
@@ -12,6 +13,8 @@ from django import forms
 from connectors import Json, JsonObject, jsontext
 from reach_admin import tokens
 from reach_admin.jobs.review import is_invisible, made_visible
+
+Path = tuple[str | int, ...]
 
 MOST_FIELDS = 60
 LONGEST_LINE = 80
@@ -21,7 +24,7 @@ _KINDS = {str: "string", bool: "boolean", int: "number", float: "number", Decima
 
 @dataclass
 class Argument:
-    path: tuple[str, ...]
+    path: Path
     """Empty for the whole payload."""
     value: Json
     schema: JsonObject
@@ -48,7 +51,7 @@ class Argument:
         text = made_visible(self.exact)
         notes = [self.schema.get("description"), self.kind == "json" and "As JSON."]
         return forms.CharField(
-            label=made_visible(".".join(self.path)) or "Arguments",
+            label=made_visible(".".join(map(str, self.path))) or "Arguments",
             help_text=" ".join(made_visible(str(note)) for note in notes if note),
             initial=text,
             widget=self._widget(text),
@@ -99,7 +102,10 @@ class ArgumentsForm(forms.Form):
         as_json: bool = False,
     ) -> None:
         super().__init__(data)
-        self._original, self._arguments = payload, list(_arguments((), payload, schema))
+        self._original, self._arguments = (
+            payload,
+            list(islice(_arguments((), payload, schema), MOST_FIELDS + 1)),
+        )
         if as_json or not 0 < len(self._arguments) <= MOST_FIELDS:
             self._arguments = [Argument((), payload, {}, True)]
         self.fields.update({argument.name: argument.field() for argument in self._arguments})
@@ -114,11 +120,11 @@ class ArgumentsForm(forms.Form):
                 except forms.ValidationError as error:
                     self.add_error(argument.name, error)
 
-    def _put(self, path: tuple[str, ...], value: Json) -> None:
+    def _put(self, path: Path, value: Json) -> None:
         if not path:
             self.payload = value
             return
-        holder = self.payload
+        holder: Json = self.payload
         for name in path[:-1]:
             holder = holder[name]
         if value is ABSENT:
@@ -127,12 +133,17 @@ class ArgumentsForm(forms.Form):
             holder[path[-1]] = value
 
 
-def _arguments(path: tuple[str, ...], given: JsonObject, schema: JsonObject) -> Iterator[Argument]:
-    declared = schema.get("properties", {})
-    for name in {**given, **declared}:
-        value, own = given.get(name, ABSENT), declared.get(name)
-        own = own if isinstance(own, dict) else {}
-        if value and isinstance(value, dict):
-            yield from _arguments((*path, name), value, own)
-        else:
-            yield Argument((*path, name), value, own, name in schema.get("required", ()))
+def _arguments(path: Path, value: Json, schema: Json, *, required: bool = True) -> Iterator[Argument]:
+    """One for each value that holds no others. Items are added to a list, or removed, as JSON."""
+    schema = schema if isinstance(schema, dict) else {}
+    if isinstance(value, dict) and (value or not path):
+        declared, needed = schema.get("properties", {}), schema.get("required", ())
+        for name in {**value, **declared}:
+            yield from _arguments(
+                (*path, name), value.get(name, ABSENT), declared.get(name), required=name in needed
+            )
+    elif value and isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _arguments((*path, index), item, schema.get("items"))
+    else:
+        yield Argument(path, value, schema, required)

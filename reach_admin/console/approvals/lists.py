@@ -9,7 +9,7 @@ from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_safe
 
 from connectors import JsonObject, jsontext
-from reach_admin.console.approvals import decisions
+from reach_admin.console.approvals import decisions, history
 from reach_admin.console.frame import capped_count, waiting_for
 from reach_admin.console.pages import Request, go, page, show
 from reach_admin.errors import ActionError
@@ -19,7 +19,7 @@ from reach_admin.jobs.models import Job, Jobs
 from reach_admin.people.actor import READERS, Actor
 
 PAGE = 50
-LONGEST_GLIMPSE = 200
+LONGEST_GLIMPSE = 240
 _FILTERS = {"agent": "agent", "connection": "connector"}
 
 
@@ -53,11 +53,12 @@ def _listed(request: Request, tab: str, jobs: Jobs, *, everyone: bool = False) -
     found, visible = list(chosen.order_by("id")[: PAGE + 1]), Job.objects.visible_to(actor)
     mine = waiting_for(actor).filter(id__in=[job.id for job in found]).values_list("id", flat=True)
     undecided = set(mine) if tab == "inbox" else set()
+    redacted = history.redacted_arguments(found)
     context = {
         "tab": tab,
         "everyone": everyone,
         "filters": filters,
-        "rows": [_row(actor, job, undecided=job.id in undecided) for job in found[:PAGE]],
+        "rows": [_row(actor, job, redacted[job.id], undecided=job.id in undecided) for job in found[:PAGE]],
         "next": str(found[PAGE - 1].id) if len(found) > PAGE else None,
         "counts": {
             "inbox": capped_count(jobs if tab == "inbox" else waiting_for(actor)),
@@ -68,20 +69,26 @@ def _listed(request: Request, tab: str, jobs: Jobs, *, everyone: bool = False) -
     return show(request, "approvals/list.html", context)
 
 
-def _row(actor: Actor, job: Job, *, undecided: bool) -> JsonObject:
+def _glimpse(arguments: JsonObject) -> str:
+    """So that nobody decides from the list knowing no more than the operation's name."""
+    pairs = (f"{name}: {jsontext.as_text(value)}" for name, value in arguments.items())
+    return _cut(" · ".join(_cut(pair, LONGEST_GLIMPSE // 4) for pair in pairs), LONGEST_GLIMPSE)
+
+
+def _cut(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[:longest]}…"
+
+
+def _row(actor: Actor, job: Job, redacted: JsonObject | None, *, undecided: bool) -> JsonObject:
     row = review.heading(actor, job)
-    # Nobody should approve from the list knowing no more than the operation's name.
-    arguments = job.request.get("payload", {}) if row["can_approve"] else {}
-    glimpse = " · ".join(f"{name}: {jsontext.as_text(value)}" for name, value in arguments.items())
     return row | {
         "version": decisions.version(job),
-        "glimpse": glimpse[:LONGEST_GLIMPSE] + "…" * (len(glimpse) > LONGEST_GLIMPSE),
+        "glimpse": _glimpse((job.request.get("payload") if row["can_approve"] else redacted) or {}),
         "tickable": row["can_approve"] and undecided if row["status"] != "dead" else row["can_settle"],
         "voted": row["can_approve"] and not undecided,
         "came_back": bool(job.review.get("changes")),
         "edited": "edited_by" in job.request,
         "error": review.cause(job),
-        "run_at": job.run_at,
     }
 
 

@@ -6,8 +6,8 @@ from django.contrib import messages
 from django.http import HttpResponse
 
 from connectors import JsonObject
-from reach_admin.audit.models import Call, LedgerEntry
-from reach_admin.console.approvals import decisions, previews
+from reach_admin.audit.models import Call
+from reach_admin.console.approvals import decisions, history, previews
 from reach_admin.console.approvals.editing import ArgumentsForm
 from reach_admin.console.frame import waiting_for
 from reach_admin.console.pages import Request, fragment, go, page, show
@@ -21,20 +21,6 @@ from reach_admin.jobs.states import NEEDS_ATTENTION, OPEN
 from reach_admin.people.actor import Actor
 from reach_admin.registry.catalog import listings
 from reach_admin.registry.changes import differences
-
-LONGEST_HISTORY = 30
-_EVENTS = {
-    "call.held": "{actor} asked",
-    "call.returned": "It came back for approval",
-    "approval.granted": "{actor} approved",
-    "approval.rejected": "{actor} rejected",
-    "approval.edited": "{actor} edited the arguments",
-    "call.intent": "It was sent",
-    "call.settled": "{actor} settled it",
-    "call.retried": "{actor} retried it",
-    "call.discarded": "{actor} discarded it",
-    "call.cancelled": "{actor} cancelled it",
-}
 
 
 @page()
@@ -105,7 +91,7 @@ def _standing(actor: Actor, job: Job) -> JsonObject:
         "may_approve": call["can_approve"] and not voted,
         "may_reject": pending and not quorum.labels(actor).isdisjoint(job.deciders or ()),
         "may_settle": call["can_settle"] and job.state in NEEDS_ATTENTION,
-        "history": _history(job),
+        "history": history.steps(job),
         "following": waiting_for(actor)
         .exclude(id=job.id)
         .order_by("id")
@@ -121,23 +107,13 @@ def _request(actor: Actor, job: Job, call: JsonObject) -> JsonObject:
     changes = [
         one for one in call["changes"] if one["place"] not in ("preview.fingerprint", "preview.version")
     ]
+    payload = history.redacted_arguments([job])[job.id] if call["payload"] is None else call["payload"]
     return {
+        "payload": payload,
         "preview": None if call["preview"] is None else previews.drawn(call["preview"]),
         "changes": changes or call["changes"],
         "edits": [] if call["asked"] is None else list(differences(call["asked"], call["payload"])),
         "traceable_earlier": set(earlier.values_list("id", flat=True)),
-        "redacted": call["payload"] != job.request.get("payload"),
+        "redacted": payload != job.request.get("payload"),
         "longest_comment": LONGEST_COMMENT,
     }
-
-
-def _history(job: Job) -> list[JsonObject]:
-    entries = LedgerEntry.objects.filter(call_id=job.id, event__in=_EVENTS).select_related("body")
-    return [
-        {
-            "at": entry.at,
-            "words": _EVENTS[entry.event].format(actor=entry.actor),
-            "comment": entry.body.redacted.get("comment") if hasattr(entry, "body") else None,
-        }
-        for entry in entries.order_by("-id")[:LONGEST_HISTORY]
-    ][::-1]

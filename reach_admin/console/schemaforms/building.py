@@ -15,7 +15,7 @@ from reach_admin.console.schemaforms.controls import (
 from reach_admin.console.schemaforms.schemas import plain
 from reach_admin.console.schemaforms.secret import SecretControl
 
-DEEPEST = 8
+DEEPEST = 12
 MOST_CONTROLS = 600
 """Past either, a part is written as JSON: a schema from a stranger can be endless."""
 _SPELLINGS = {

@@ -1,5 +1,6 @@
 """Controls as HTML. A form can have thousands, which the template engine would be too slow for."""
 
+import html
 import re
 from collections.abc import Iterable, Mapping
 
@@ -37,13 +38,18 @@ def _joined(parts: Iterable[SafeString]) -> SafeString:
 
 def _tag(tag: str, attributes: Mapping[str, object], inside: str | None = None) -> SafeString:
     written = "".join(
-        f" {name}" if value is True else f' {name}="{escape(value)}"'
+        f" {name}" if value is True else f' {name}="{html.escape(str(value))}"'
         for name, value in attributes.items()
         if value is not None and value is not False
     )
     return mark_safe(f"<{tag}{written}>") + (
         _NOTHING if inside is None else format_html("{}</{}>", inside, tag)
     )
+
+
+def suggested(values: Iterable[str]) -> SafeString:
+    """The inside of a `<datalist>`."""
+    return mark_safe("".join(f'<option value="{html.escape(value)}">' for value in values))
 
 
 class Page:
@@ -314,8 +320,7 @@ class Page:
     def _suggestions(self, control: Control) -> str | None:
         if (values := control.schema.get("x-suggestions")) and id(control) not in self._shared:
             self._shared[id(control)] = key = f"{self._prefix}-list-{len(self._shared)}"
-            options = "".join(f'<option value="{escape(value)}">' for value in values)
-            self._trailer.append(_tag("datalist", {"id": key}, mark_safe(options)))
+            self._trailer.append(_tag("datalist", {"id": key}, suggested(values)))
         return self._shared.get(id(control))
 
 

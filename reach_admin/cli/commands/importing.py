@@ -113,6 +113,16 @@ def _report(name: str, report: "ImportReport") -> None:
         click.echo("No changes to its operations.")
     for label, reason in report.skipped:
         _say(f"Left out {label}: {reason}")
+    if report.offered:
+        _advise(name)
+
+
+def _advise(name: str) -> None:
+    from reach_admin.registry.advice import advise, in_brief
+    from reach_admin.registry.catalog import listings
+
+    for line in in_brief(advise(listings([name])[name].tools.values())):
+        _say(line, err=True)
 
 
 def _show(proposals: "list[Proposal]") -> None:

@@ -107,7 +107,7 @@ def shown_once(request: Request, name: str, key: str, replaces: str = "") -> Htt
 
 
 def _sample_call(viewed: Viewed, prefix: str) -> tuple[JsonObject | None, bool]:
-    """Only ever a read, since someone will paste it without looking. Also whether it needs no guessed value."""
+    """Always a read, since someone will paste it without looking, and whether it needs no guessed value."""
     caller = viewed.caller
     offered = viewed.snapshot.offered_to(caller, caller.keys.get(prefix))
     reads = [tool for tool, approval in offered.items() if tool.effect == "read" and approval == "never"]

@@ -15,7 +15,7 @@ _EFFECTS = {"": "any call to", "read": "reads of", "write": "writes to"}
 
 
 def within_reach(snapshot: Snapshot, actor: Actor, team: str | None) -> list[Listing]:
-    """The connectors that a team's rules may name, or without one, those that any of the actor's teams may."""
+    """The connectors that the team's rules may name. Without a team, any of the actor's teams."""
     teams = {team} if team else actor.teams(*READERS)
     return [
         listing
@@ -55,7 +55,9 @@ def rules_schema(listings: list[Listing]) -> JsonObject:
             "budget": {"title": "Daily budget", "x-when": {"action": ["allow"]}},
         },
     )
-    said = "Order does not matter: a call needs an allow, a deny always wins, and a hold makes it wait. Conditions are CEL."
+    said = (
+        "In any order: a call needs an allow, a deny always wins, a hold makes it wait. Conditions are CEL."
+    )
     return {"title": "Rules", "description": said, "type": "array", "items": rule, "x-add": "Add a rule"}
 
 

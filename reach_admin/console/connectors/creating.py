@@ -96,6 +96,8 @@ def _import(request: Request) -> HttpResponse:
         try:
             fields = dict(form.document())
             name = str(fields.pop("name", ""))
+            # What the admin has cleared must not come back from the document.
+            fields = {"description": "", **fields, "settings": {"url": "", **fields.get("settings", {})}}
             done = importing.register_openapi(
                 request.actor, name, imported, fields, picked=picked, revision=0
             )

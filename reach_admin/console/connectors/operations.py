@@ -16,6 +16,7 @@ from reach_admin.errors import Invalid, Problem
 from reach_admin.gateway.trying import try_call
 from reach_admin.jobs.outcomes import Outcome
 from reach_admin.people.actor import READERS
+from reach_admin.registry.advice import advise, invalid_shares
 from reach_admin.registry.catalog import Tool
 
 TREATMENTS = {
@@ -133,7 +134,18 @@ def _edit(request: Request, viewed: Viewed, tool: Tool | None) -> HttpResponse:
 
     if editor.saved("connectors", viewed.name, whole, moved):
         return go(request, "connector_operations", viewed.name)
-    return viewed.show("operations", "operation", {"tool": tool, "editor": editor}, editor.status)
+    advice = (
+        [
+            one
+            for one in advise(viewed.tools.values(), invalid_shares(request.actor, viewed.name))
+            if one.tool is tool
+        ]
+        if tool
+        else []
+    )
+    return viewed.show(
+        "operations", "operation", {"tool": tool, "editor": editor, "advice": advice}, editor.status
+    )
 
 
 def _definition(entered: JsonObject, kind: str) -> JsonObject:

@@ -40,7 +40,7 @@ def rollout(request: Request, name: str) -> HttpResponse:
                 "enum": sorted(others),
                 "type": "string",
                 "x-labels": {"": "None"},
-                "description": "Gets a copy of each call, off the caller's path. A write's copy is only simulated.",
+                "description": "Gets a copy of each call. A write's copy is only simulated.",
             },
         }
     }

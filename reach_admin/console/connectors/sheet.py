@@ -32,6 +32,7 @@ from reach_admin.gateway.probing import probe_connector
 from reach_admin.people.actor import READERS
 from reach_admin.registry.actions import switches
 from reach_admin.registry.actions.connectors import delete_connector
+from reach_admin.registry.advice import advise, invalid_shares
 from reach_admin.registry.catalog import Listing
 
 MOST_LISTED = 12
@@ -78,6 +79,7 @@ def connector(request: Request, name: str) -> HttpResponse:
     since = timezone.now() - RECENT
     hook = request.build_absolute_uri(f"{reverse('home')}api/hooks/{name}")
     context = {
+        "advice": advise(offered, invalid_shares(request.actor, name)),
         "totals": rollups.totals(request.actor, since, connector=name),
         "query": urlencode({"connection": name, "since": since.isoformat(timespec="seconds")}),
         "settings": list(_facts(viewed.row.definition.get("settings", {}))),

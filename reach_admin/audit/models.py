@@ -1,3 +1,4 @@
+from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from django.contrib.postgres.fields import ArrayField
@@ -10,6 +11,15 @@ from connectors import jsontext
 from connectors.jsontext import JsonObject
 from reach_admin import keyring
 from reach_admin.people.actor import READERS, Actor
+
+
+class Facets(models.Func):
+    """A call's columns as `name=value` keys, so that one index answers any combination of filters."""
+
+    template = """array_remove(ARRAY[
+        'agent=' || agent, 'connector=' || connector, 'operation=' || operation, 'status=' || status,
+        'error=' || error, 'purpose=' || purpose, 'team=' || team, 'team=' || nullif(owner, team)], NULL)"""
+    output_field = ArrayField(models.TextField())
 
 
 class Recorded(models.QuerySet):  # type: ignore[type-arg]
@@ -100,8 +110,13 @@ class Call(models.Model):
             models.Index(
                 "session_id", "id", name="reach_call_session", condition=Q(session_id__isnull=False)
             ),
-            GinIndex(fields=["terms"], name="reach_call_terms"),
+            GinIndex(models.F("terms"), Facets(), name="reach_call_terms"),
         ]
+
+    @property
+    def arrived_at(self) -> datetime:
+        """From its id, to the millisecond. `at` is the time of its first entry."""
+        return datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=self.id.int >> 80)
 
 
 class ActionWriter(models.Model):

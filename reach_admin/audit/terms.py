@@ -1,6 +1,7 @@
 """The words by which a call can be found."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 LONGEST_TERM = 64
@@ -12,13 +13,22 @@ def words(texts: Iterable[str]) -> list[str]:
     """Lower-case words. Chinese has no spaces, so it gives each character and each adjacent pair."""
     found: dict[str, None] = {}
     for text in texts:
-        for unspaced, word in _RUN.findall(text.casefold()):
+        for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", text).casefold()):
             if word:
                 found[word[:LONGEST_TERM]] = None
             else:
                 found.update(dict.fromkeys(unspaced))
                 found.update(dict.fromkeys(map(str.__add__, unspaced, unspaced[1:])))
     return list(found)
+
+
+def sought(query: str) -> list[str]:
+    """The words that a call must have to match a query. A pair already says that its characters occur."""
+    found = words([query])
+    paired = {
+        character for word in found if len(word) == 2 and _RUN.findall(word)[0][0] for character in word
+    }
+    return [word for word in found if word not in paired]
 
 
 def exact(field: str, value: str) -> str:

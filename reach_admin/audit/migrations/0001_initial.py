@@ -3,6 +3,8 @@ import django.contrib.postgres.indexes
 import django.db.models.deletion
 from django.db import migrations, models
 
+import reach_admin.audit.models
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -99,7 +101,9 @@ class Migration(migrations.Migration):
                         condition=models.Q(("session_id__isnull", False)),
                         name="reach_call_session",
                     ),
-                    django.contrib.postgres.indexes.GinIndex(fields=["terms"], name="reach_call_terms"),
+                    django.contrib.postgres.indexes.GinIndex(
+                        models.F("terms"), reach_admin.audit.models.Facets(), name="reach_call_terms"
+                    ),
                 ],
             },
         ),

@@ -17,6 +17,8 @@ CREATE TABLE reach_ledger (
 
 CREATE INDEX reach_ledger_call ON reach_ledger (call_id) WHERE call_id IS NOT NULL;
 CREATE INDEX reach_ledger_change ON reach_ledger (id) WHERE call_id IS NULL;
+CREATE INDEX reach_ledger_subject ON reach_ledger (substring(facts, '"subject":"([^"]{1,200})"'), id)
+    WHERE call_id IS NULL;
 
 CREATE FUNCTION reach_ledger_refuse() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

@@ -1,0 +1,97 @@
+"""The record: calls, one call's trace, exports and history."""
+
+from collections.abc import Iterable
+from typing import Any
+from uuid import UUID
+
+from django.http import StreamingHttpResponse
+from django.urls import path
+from drf_spectacular.utils import OpenApiParameter
+from pydantic import BaseModel, Field
+from rest_framework.negotiation import BaseContentNegotiation
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
+
+from connectors import JsonObject
+from reach_admin.api.admin.base import AdminView, Page, Paging, documented
+from reach_admin.audit import export, history, search
+from reach_admin.audit.filters import Filters
+from reach_admin.audit.trace import trace
+from reach_admin.people.actor import READERS
+
+
+class EntryPaging(BaseModel):
+    limit: int = Field(50, ge=1, le=1000)
+    after: int | None = Field(None, ge=1, lt=2**63)
+
+
+class Format(BaseModel):
+    format: str = "jsonl"
+    """jsonl or csv."""
+
+
+class WhateverIsAccepted(BaseContentNegotiation):
+    """A download's type follows `format`, so `Accept: text/csv` is no reason to refuse it."""
+
+    def select_parser(self, request: Request, parsers: Iterable[Any]) -> Any:
+        return next(iter(parsers))
+
+    def select_renderer(self, request: Request, renderers: Iterable[Any], format_suffix: Any = None) -> Any:
+        renderer = next(iter(renderers))
+        return renderer, renderer.media_type
+
+
+def parameters(*models: type[BaseModel]) -> list[OpenApiParameter]:
+    fields = {name: field for model in models for name, field in model.model_fields.items()}
+    return [OpenApiParameter(name, str, description=one.description or "") for name, one in fields.items()]
+
+
+class RecordView(AdminView):
+    roles = READERS
+
+    def listed(self, results: list[JsonObject], after: UUID | int | None) -> Response:
+        url = replace_query_param(self.request.build_absolute_uri(), "after", str(after)) if after else None
+        return Response({"results": results, "next": url})
+
+
+class CallsView(RecordView):
+    @documented("list_calls", response=Page, query=parameters(Filters, Paging))
+    def get(self, request: Request) -> Response:
+        """The calls that match every filter, newest first."""
+        filters, paging = Filters.parse(request.query_params), self.query(Paging)
+        found = search.calls(self.actor, filters, after=paging.after, limit=paging.limit)
+        return self.listed([search.summary(call) for call in found.calls], found.next)
+
+
+class CallView(RecordView):
+    @documented("get_trace")
+    def get(self, request: Request, call_id: UUID) -> Response:
+        """A call with its redacted arguments and result, decisions, rules, timings and entries."""
+        return Response(trace(self.actor, call_id).shown())
+
+
+class ExportView(RecordView):
+    content_negotiation_class = WhateverIsAccepted
+
+    @documented("export_ledger", response=bytes, query=parameters(Format, Filters))
+    def get(self, request: Request) -> StreamingHttpResponse:
+        """Ledger entries as JSON Lines or CSV: all of them, or those of the calls that match."""
+        return export.download(self.actor, self.query(Format).format, Filters.parse(request.query_params))
+
+
+class HistoryView(RecordView):
+    @documented("list_history", response=Page, query=parameters(history.HistoryFilters, EntryPaging))
+    def get(self, request: Request) -> Response:
+        """Configuration changes with before and after, or sign-ins, newest first."""
+        filters, paging = history.HistoryFilters.parse(request.query_params), self.query(EntryPaging)
+        found = history.entries(self.actor, filters, after=paging.after, limit=paging.limit)
+        return self.listed([entry.shown() for entry in found.entries], found.next)
+
+
+urlpatterns = [
+    path("calls", CallsView.as_view()),
+    path("calls/<uuid:call_id>", CallView.as_view()),
+    path("audit/export", ExportView.as_view()),
+    path("audit/history", HistoryView.as_view()),
+]

@@ -49,10 +49,10 @@ def test_a_held_call_reaches_the_right_channels_without_its_sensitive_fields(
     assert event["data"]["summary"].startswith("Refund 30 on order <b>退款")
     [mail] = eventually(lambda: mailbox.mails)
     assert mail["subject"] == f"Approval needed: refund on {made.name}"
-    for part in ("plain", "html"):
-        body = mail.get_body([part]).get_content()
-        assert link in body and "退款" in body
-        assert not any(text in body for text in ("<b>", "evil.example", "@here", "4111"))
+    body = mail.get_content()
+    assert mail.get_content_type() == "text/plain"
+    assert link in body and "退款" in body
+    assert not any(text in body for text in ("<b>", "evil.example", "@here", "4111"))
     assert b"4111" not in hook.seen[0].body
     assert other_hook.seen == []
 

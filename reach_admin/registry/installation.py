@@ -54,6 +54,13 @@ class Sessions(Model):
     """The most calls that one session may make in a minute."""
 
 
+class HealthChecks(Model):
+    probes: bool = True
+    """Probe connectors that have no traffic. Live calls are judged either way."""
+    probe_every: float = Field(60, ge=10, le=DAY)
+    """Seconds without a call after which a connector is probed, and between probes."""
+
+
 class Channel(Model):
     url: Secret | None = None
     """An Apprise URL: email, Slack, Feishu, DingTalk and many others."""
@@ -84,5 +91,7 @@ class InstallationSpec(Model):
     """Proxies whose `X-Forwarded-For` is believed."""
     notifications: dict[Name, Channel] = Field(default_factory=dict)
     """Where people are told of held calls and alerts."""
+    health: HealthChecks = HealthChecks()
+    """How connectors are watched."""
     audit: AuditPolicy = AuditPolicy()
     """Retention and checkpoints."""

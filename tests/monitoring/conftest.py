@@ -84,3 +84,8 @@ def channel(gateway, team):
     for name in names:
         settings["notifications"].pop(name, None)
     save_settings(Actor.command_line(), settings, prune=True)
+
+
+@pytest.fixture
+def team_shop(shop, team):
+    return lambda agent=None, **fields: shop(team=team, agent={"team": team, **(agent or {})}, **fields)

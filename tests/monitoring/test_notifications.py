@@ -16,11 +16,6 @@ from tests.support.servers import eventually
 HELD = {"risk": "high", "summary": "Refund {amount} on order {order_id}: {note}"}
 
 
-@pytest.fixture
-def team_shop(shop, team):
-    return lambda agent=None, **fields: shop(team=team, agent={"team": team, **(agent or {})}, **fields)
-
-
 def state_of(person, name):
     return next((one for one in person.get("notifications").json()["results"] if one["name"] == name), {})
 

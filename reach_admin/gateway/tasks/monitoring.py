@@ -1,3 +1,4 @@
+from reach_admin.gateway.monitoring import health, probes, traces
 from reach_admin.gateway.monitoring.notifications import outbox, sending
 from reach_admin.gateway.tasks import task
 
@@ -10,4 +11,11 @@ def notify() -> None:
 
 @task("reach.check_health")
 def check_health() -> None:
+    health.assess()
+    probes.start_due()
     sending.abandon_backlog()
+
+
+@task("reach.export_traces")
+def export_traces() -> None:
+    traces.export()

@@ -10,7 +10,6 @@ from reach_admin.gateway.monitoring import health, probes, stats, verdicts
 from reach_admin.gateway.monitoring.models import Health
 from reach_admin.gateway.runtime import on_runtime
 from reach_admin.people.actor import Actor
-from reach_admin.registry.models import Connector
 from tests.support.gateway import at_once
 from tests.support.servers import eventually
 
@@ -77,29 +76,34 @@ def test_a_dead_letter_is_told(team_shop, upstream, channel, hook):
 
 @pytest.fixture
 def probe_round(gateway):
-    """One scheduled round for one connector, as if it had long been idle. Returns whether it was probed."""
+    """One scheduled round, a month after all that has happened to one connector. Says if it was probed."""
 
-    def run(name):
+    def run(name, *, idle=True):
+        seal()
         health.assess()
-        Connector.objects.filter(name=name).update(created_at=timezone.now() - timedelta(days=30))
-        Health.objects.filter(pk=name).update(probe_due_at=None)
-        # No other connector is this old.
+        known, long_ago = Health.objects.filter(pk=name), timezone.now() - timedelta(days=30)
+        called_at = known.get().called_at
+        known.update(probe_due_at=None, called_at=called_at and long_ago if idle else called_at)
+        # No other connector has been idle for so long.
         every = timedelta(days=1)
-        due = probes.take_due(every)
-        assert probes.take_due(every) == []
+        due = [one for one in probes.take_due(every) if one.pk == name]
+        assert name not in [one.pk for one in probes.take_due(every)]
+        known.update(called_at=called_at)
         on_runtime(lambda runtime: probes.probe_all(runtime, due, every))
-        Connector.objects.filter(name=name).update(created_at=timezone.now())
         return bool(due)
 
     return run
 
 
-def test_probes_watch_an_idle_connector_and_leave_a_paused_or_busy_one_alone(
+def test_probes_watch_an_idle_connector_and_leave_an_unused_busy_or_paused_one_alone(
     gateway, shop, upstream, probe_round
 ):
     made = shop()
+    assert not probe_round(made.name)
+    made.get()
+    assert not probe_round(made.name, idle=False)
     upstream.on("HEAD", 401)
-    assert probe_round(made.name) and checked(gateway, made.name)["state"] == "unknown"
+    assert probe_round(made.name) and checked(gateway, made.name)["state"] == "healthy"
     assert probe_round(made.name)
     found = checked(gateway, made.name)
     assert (found["state"], found["cause"]) == ("down", "Its credential was refused.")
@@ -109,24 +113,21 @@ def test_probes_watch_an_idle_connector_and_leave_a_paused_or_busy_one_alone(
     gateway.switch(f"connectors/{made.name}/pause", paused=False)
     upstream.on("HEAD", 200)
     assert probe_round(made.name) and checked(gateway, made.name)["state"] == "healthy"
-
-    made.get()
-    seal()
-    assert not probe_round(made.name)
     assert upstream.count("HEAD") == 3
 
 
 def test_a_probe_read_has_the_last_word_without_flooding_the_ledger(gateway, shop, upstream, probe_round):
     made = shop(probe={"operation": "get_order", "payload": {"order_id": "1"}}, resilience=STEADY)
+    made.get()
     upstream.on("HEAD", 500)
     for _ in range(5):
         probe_round(made.name)
     assert checked(gateway, made.name)["state"] == "healthy"
-    assert gateway.sql("SELECT count(*) FROM reach_call WHERE connector = %s", made.name) == [(1,)]
+    assert gateway.sql("SELECT count(*) FROM reach_call WHERE connector = %s", made.name) == [(2,)]
 
     upstream.on("HEAD", 200)
     probe_round(made.name)
-    assert (upstream.count("HEAD"), upstream.count("GET")) == (6, 2)
+    assert (upstream.count("HEAD"), upstream.count("GET")) == (6, 3)
 
 
 def test_a_high_error_rate_fades_and_a_breaker_outweighs_a_fallback():

@@ -96,7 +96,7 @@ def test_promtool_accepts_the_metrics_and_every_dashboard_query_finds_data(
 
 
 def _evaluation(found, targets):
-    """A promtool test in which each served series grows for five minutes, and each query must have a result."""
+    """A promtool test in which each served series grows steadily, and each query must have a result."""
 
     def series(sample):
         labels = ",".join(f'{name}="{value}"' for name, value in sample.labels.items())

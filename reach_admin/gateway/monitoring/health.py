@@ -56,8 +56,9 @@ def note_probe(probed: "Probed", **schedule: Any) -> None:
     for health in Health.objects.filter(connector=probed.connection).select_related("connector__team"):
         verdicts.count_probe(health, probed, now)
         _judge(health, processes.reports()[0][probed.connection].breaker, now)
+        for field, value in schedule.items():
+            setattr(health, field, value)
         health.save()
-        Health.objects.filter(connector=probed.connection).update(**schedule)
 
 
 def take_turn() -> None:

@@ -47,8 +47,10 @@ def take_due(every: timedelta) -> list[Health]:
     now = timezone.now()
     idle = Health.objects.filter(
         Q(probe_due_at=None) | Q(probe_due_at__lte=now),
-        Q(called_at=None) | Q(called_at__lte=now - every),
-        connector__created_at__lte=now - every,
+        # Nothing is dialled, and no command started, for a connector that nobody has called or probed yet.
+        Q(called_at__lte=now - every)
+        | Q(called_at=None, probed_at__lte=now - every)
+        | Q(called_at=None, probe_due_at__isnull=False),
     )
     due = list(idle.exclude(state="paused").order_by("probe_due_at")[:MOST_AT_ONCE])
     Health.objects.filter(pk__in=[one.pk for one in due]).update(probe_due_at=now + every)

@@ -22,6 +22,7 @@ _WAITS = {"pending_approval": "waiting for approval", "queued": "waiting in the 
 
 def spans_of(entries: Sequence[JsonObject], resource: Resource) -> Iterator[ReadableSpan]:
     """The facts of one call, up to its outcome. Its span has the id that its upstream was given."""
+    entries = [{**entries[0], "began": _arrival(entries[0]["call"])}, *entries[1:]]
     first, last = entries[0], entries[-1]
     own = _context(first["trace"], _span_id(first["call"]))
     caller = _span_id(first["parent"]) if "parent" in first else int(first.get("span", "0"), 16)
@@ -81,4 +82,10 @@ def _ended(facts: JsonObject) -> int:
 
 
 def _began(facts: JsonObject) -> int:
-    return _ended(facts) - round(float(facts.get("ms", 0)) * MILLISECOND)
+    return int(facts.get("began") or _ended(facts) - round(facts.get("ms", 0) * MILLISECOND))
+
+
+def _arrival(call_id: str) -> int:
+    """From the id, since an entry's own time includes its wait for a commit."""
+    number = UUID(call_id).int
+    return (number >> 80) * MILLISECOND + (number >> 64 & 0xFFF) * MILLISECOND // 4096

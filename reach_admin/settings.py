@@ -18,7 +18,7 @@ ALLOWED_HOSTS = [_public.hostname, "localhost", "127.0.0.1", "[::1]"] if PUBLIC_
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if PUBLIC_URL else []
 FORCE_SCRIPT_NAME = _public.path or None
 STATIC_URL = f"{_public.path}/static/"
-LOGIN_REDIRECT_URL = SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = f"{_public.path}/"
+SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = f"{_public.path}/"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
 # Set from the public URL by our own middleware. No request header can have this name.
 SECURE_PROXY_SSL_HEADER = ("REACH_PUBLIC_SCHEME", "https")

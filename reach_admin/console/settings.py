@@ -62,7 +62,7 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 # Picking operations from a large OpenAPI document posts a field or two for each.
-DATA_UPLOAD_MAX_NUMBER_FIELDS = 25_000
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 60_000
 DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 2**20
 
 SESSION_COOKIE_AGE = 12 * 3600
@@ -78,15 +78,29 @@ CACHES = {
 }
 
 LOGIN_URL = "account_login"
+LOGIN_REDIRECT_URL = "home"
 ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
 ACCOUNT_ADAPTER = "reach_admin.console.signin.adapters.Accounts"
 ACCOUNT_SIGNUP_ENABLED = False
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_REAUTHENTICATION_METHODS = ["password", "mfa"]
 ACCOUNT_RATE_LIMITS = {
     # A whole office may sign in from one address, so only failures count.
     "login": None,
+    # The key is a name at an address, so that a stranger's guesses do not lock its owner out.
     "login_failed": "30/5m/ip,5/5m/key",
+    # More than one address is allowed in the same time.
+    "name_failed": "100/h/key",
+    # These store a session for someone who is not signed in.
+    "begin": "120/m/ip",
 }
+SOCIALACCOUNT_ADAPTER = "reach_admin.console.signin.oidc.Providers"
+SOCIALACCOUNT_REQUESTS_TIMEOUT = 10
+MFA_ADAPTER = "reach_admin.console.signin.adapters.SecondFactors"
 MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
 MFA_PASSKEY_LOGIN_ENABLED = True
+MFA_RECOVERY_CODES_SHOW_ONCE = True
+MFA_TOTP_ISSUER = "Agent-Reach"
+MFA_TOTP_TOLERANCE = 1
+MFA_RATE_LIMITS = {"webauthn_login": None}

@@ -69,6 +69,14 @@ class Actor:
             for role in roles
         )
 
+    @property
+    def administers_everything(self) -> bool:
+        return self.has("admin")
+
+    @property
+    def reads_everything(self) -> bool:
+        return self.has(*READERS)
+
     def has_anywhere(self, *roles: RoleName) -> bool:
         return bool(self.has(*roles) or self.teams(*roles) or self.connectors(*roles))
 

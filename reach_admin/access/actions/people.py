@@ -197,8 +197,8 @@ def create_token(actor: Actor, name: str, *, label: str = "", expires_in: float 
 
 
 @transaction.atomic
-def revoke_token(actor: Actor, prefix: str) -> None:
-    """One's own or, for an admin of the whole installation, anybody's."""
+def revoke_token(actor: Actor, prefix: str) -> User:
+    """One's own or, for an admin of the whole installation, anybody's. Returns whose it was."""
     prefix = prefix[: tokens.PREFIX_LENGTH]
     token = PersonalToken.objects.visible_to(actor).select_for_update().filter(prefix=prefix).first()
     if token is None:
@@ -209,3 +209,4 @@ def revoke_token(actor: Actor, prefix: str) -> None:
         token.revoked_at = timezone.now()
         token.save(update_fields=["revoked_at"])
         record(actor, "token.revoked", {"person": token.user.username}, subject=prefix)
+    return token.user

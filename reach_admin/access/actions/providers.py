@@ -21,8 +21,9 @@ from reach_admin.registry.specs import Name
 from reach_admin.registry.validation import public, revealed, validate, with_stored_secrets
 
 
-class _Named(Model):
+class ProviderName(Model):
     name: Name
+    """A short one, such as `company`. It becomes part of the redirect URL, and never changes."""
 
 
 def provider_named(name: str) -> Provider:
@@ -37,7 +38,7 @@ def save_provider(actor: Actor, name: str, document: JsonObject, *, revision: in
     """A changed mapping applies at once, by the groups that each person had at their last sign-in."""
     actor.require("admin")
     Installation.locked()
-    validate(_Named, {"name": name})
+    validate(ProviderName, {"name": name})
     row = Provider.objects.filter(name=name).first() or Provider(name=name)
     check_revision(row.revision, revision)
     stored = keyring.decrypt(row.sealed) if row.sealed else {}
@@ -88,7 +89,9 @@ def admit(name: str, claims: JsonObject) -> User:
         )
         identity = Identity.objects.filter(issuer=spec.issuer, subject=str(claims["sub"])).first()
         if identity is None and any(mapped.group in groups for mapped in spec.groups):
-            identity = Identity(user=_new_person(spec, claims), issuer=spec.issuer, subject=str(claims["sub"]))
+            identity = Identity(
+                user=_new_person(spec, claims), issuer=spec.issuer, subject=str(claims["sub"])
+            )
         if identity:
             identity.groups = groups
             _follow(Actor.system(), identity, spec)

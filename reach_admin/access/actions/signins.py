@@ -21,7 +21,9 @@ _MOST_ADDRESSES = 20
 
 def signed_in(user: User, methods: Sequence[str], address: str) -> None:
     record_counted()
-    record(_as(user), "person.signed_in", {"address": address}, subject=user.username, method="+".join(methods))
+    record(
+        _as(user), "person.signed_in", {"address": address}, subject=user.username, method="+".join(methods)
+    )
 
 
 def signed_out(user: User, address: str) -> None:

@@ -231,7 +231,9 @@ class ProviderView(AdminsView):
     def put(self, request: Request, name: str) -> Response:
         """Create or replace an OpenID Connect provider. `{"stored": true}` keeps the client secret."""
         revision = self.query(Editing).revision
-        return Response(_provider(providers.save_provider(self.actor, name, self.document(), revision=revision)))
+        return Response(
+            _provider(providers.save_provider(self.actor, name, self.document(), revision=revision))
+        )
 
     @documented("delete_provider", status=204)
     def delete(self, request: Request, name: str) -> Response:
@@ -240,7 +242,7 @@ class ProviderView(AdminsView):
 
 
 urlpatterns = [
-    path("me", MeView.as_view()),
+    path("me", MeView.as_view(), name="api_me"),
     path("people", PeopleView.as_view()),
     path("people/<str:name>", PersonView.as_view()),
     path("people/<str:name>/email", EmailView.as_view()),

@@ -1,0 +1,87 @@
+"""The installation as a whole: its switch for writes, its processes and its settings."""
+
+from collections.abc import Iterator
+
+from django.contrib import messages
+from django.http import HttpResponse, HttpResponseBase
+from django.views.decorators.http import require_POST
+
+from connectors import Json, JsonObject
+from connectors.secrets import STORED
+from reach_admin.console.manage.account import account
+from reach_admin.console.manage.editing import Editor
+from reach_admin.console.pages import Request, go, page, show
+from reach_admin.console.schemaforms import schema_of, tuned, without
+from reach_admin.errors import NotFound
+from reach_admin.gateway.models import Process
+from reach_admin.people.actor import READERS
+from reach_admin.registry.actions import switches
+from reach_admin.registry.actions.installation import current_settings, save_settings
+from reach_admin.registry.installation import InstallationSpec
+from reach_admin.registry.models import Installation
+
+_TITLES = {"defaults": "Connector defaults", "sessions": "Agent sessions", "audit": "Audit policy"}
+_TUNING: dict[str, JsonObject] = {
+    "defaults.resilience": {"x-open": True},
+    "sessions.ttl": {"title": "Lifetime"},
+    "sessions.per_minute": {"title": "Calls a minute"},
+    "trusted_proxies": {"x-placeholder": "10.0.0.0/8"},
+    "notifications": {"x-add": "Add a channel"},
+    "notifications.*.url": {"title": "Apprise URL"},
+    "notifications.*.secret": {"title": "Webhook secret"},
+}
+
+
+def _title(section: str) -> str:
+    return _TITLES.get(section) or section.replace("_", " ").capitalize()
+
+
+def _facts(value: Json, label: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict) and value and value != STORED:
+        for name, inner in value.items():
+            yield from _facts(inner, name)
+        return
+    text = ", ".join(map(str, value)) if isinstance(value, list) else "Stored" if value == STORED else value
+    text = f"{text:,.10g}" if isinstance(text, float) else "None" if text in (None, "", {}) else text
+    yield "Lifetime" if label == "ttl" else label.replace("_", " ").capitalize(), str(text)
+
+
+@page()
+def settings(request: Request) -> HttpResponseBase:
+    if not request.actor.has(*READERS):
+        return account(request)
+    values = current_settings().model_dump(mode="json", exclude={"notifications"})
+    processes = Process.objects.alive().order_by("role", "name")
+    context = {
+        "installation": Installation.objects.only("version", "writes_paused").get(),
+        "processes": [(one, sum(use["in_flight"] for use in one.connectors.values())) for one in processes],
+        "sections": [(name, _title(name), list(_facts(value, name))) for name, value in values.items()],
+    }
+    return show(request, "manage/gateway.html", context)
+
+
+@page("admin")
+@require_POST
+def pause_writes(request: Request) -> HttpResponse:
+    paused = request.POST.get("paused") != "no"
+    switches.pause_writes(request.actor, paused=paused)
+    messages.success(request, "All writes are paused." if paused else "Writes have resumed.")
+    return go(request, "settings")
+
+
+@page("admin")
+def edit_section(request: Request, section: str) -> HttpResponse:
+    request.actor.require("admin")
+    if section not in InstallationSpec.model_fields:
+        raise NotFound("There are no such settings.")
+    others = InstallationSpec.model_fields.keys() - {section}
+    schema = tuned(schema_of(InstallationSpec), _TUNING)
+    schema = without(tuned(schema, {section: {"x-open": True, "title": _title(section)}}), *others)
+    row = Installation.objects.get()
+    editor = Editor(request, schema, row.definition, row.revision)
+    back = "notifications" if section == "notifications" else "settings"
+    if editor.saved(lambda document, at: save_settings(request.actor, document, prune=True, revision=at)):
+        messages.success(request, "Saved. It applies everywhere within a second.")
+        return go(request, back)
+    context = {"editor": editor, "title": _title(section), "back": back}
+    return show(request, "manage/section.html", context, status=editor.status)

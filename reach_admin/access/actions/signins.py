@@ -1,4 +1,4 @@
-"""Signing in and out, in the ledger. Past a cap failures are counted, so that a flood cannot fill the disk."""
+"""Signing in and out, in the ledger. Past a cap failures are counted, so a flood cannot fill the disk."""
 
 from collections.abc import Sequence
 from datetime import datetime

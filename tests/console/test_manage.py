@@ -120,7 +120,7 @@ def test_every_section_saves_alone_and_never_over_a_newer_one(gateway, web, rest
     assert gateway.admin.get("config").json() == saved
 
 
-def test_a_channel_is_added_and_tested(gateway, web, upstream, restored):
+def test_a_channel_keeps_its_secret_and_is_tested(gateway, web, upstream, restored):
     admin, name, path = web(gateway.admin), unique("desk"), "/settings/edit/notifications"
     secret = base64.b64encode(b"a signing secret of this test").decode()
     gateway.apply(notifications={name: {"webhook": f"{upstream.url}/hook", "secret": secret}})
@@ -139,7 +139,7 @@ def test_a_provider_is_added_in_the_browser(gateway, admin_page):
     given = {"name": name, "issuer": "http://127.0.0.1:9/realm", "client_id": "reach"}
     for field, value in given.items():
         page.locator(f"[name='f.{field}']").fill(value)
-    page.locator("input[type=password]").fill("client-secret")
+    page.get_by_label("Client secret", exact=True).fill("client-secret")
     page.get_by_role("button", name="Add a group").click()
     page.get_by_role("textbox", name="Group").first.fill("compliance")
     page.get_by_role("combobox", name="Role").select_option(label="auditor")

@@ -12,7 +12,7 @@ from tests.support.gateway import PASSWORD
 
 
 class Visitor(httpx.Client):
-    """Signed out at first, and at a loopback address of its own, so that its failures throttle nobody else."""
+    """Signed out at first. It has a loopback address of its own, so its failures throttle nobody else."""
 
     def __init__(self, gateway):
         self.address = "127." + ".".join(str(1 + secrets.randbelow(250)) for _ in range(3))

@@ -1,6 +1,7 @@
 """The installation as a whole: its switch for writes, its processes and its settings."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from django.contrib import messages
 from django.http import HttpResponse, HttpResponseBase
@@ -12,9 +13,9 @@ from reach_admin.console.manage.account import account
 from reach_admin.console.manage.editing import Editor
 from reach_admin.console.pages import Request, go, page, show
 from reach_admin.console.schemaforms import schema_of, tuned, without
-from reach_admin.errors import NotFound
+from reach_admin.errors import Conflict, NotFound
 from reach_admin.gateway.models import Process
-from reach_admin.people.actor import READERS
+from reach_admin.people.actor import READERS, Actor
 from reach_admin.registry.actions import switches
 from reach_admin.registry.actions.installation import current_settings, save_settings
 from reach_admin.registry.installation import InstallationSpec
@@ -27,8 +28,6 @@ _TUNING: dict[str, JsonObject] = {
     "sessions.per_minute": {"title": "Calls a minute"},
     "trusted_proxies": {"x-placeholder": "10.0.0.0/8"},
     "notifications": {"x-add": "Add a channel"},
-    "notifications.*.url": {"title": "Apprise URL"},
-    "notifications.*.secret": {"title": "Webhook secret"},
 }
 
 
@@ -69,6 +68,15 @@ def pause_writes(request: Request) -> HttpResponse:
     return go(request, "settings")
 
 
+def _save(actor: Actor, document: JsonObject, revision: int) -> None:
+    try:
+        save_settings(actor, document, prune=True, revision=revision)
+    except Conflict:
+        raise Conflict(
+            "Someone else has changed the settings since you opened them. Reload the page."
+        ) from None
+
+
 @page("admin")
 def edit_section(request: Request, section: str) -> HttpResponse:
     request.actor.require("admin")
@@ -80,7 +88,7 @@ def edit_section(request: Request, section: str) -> HttpResponse:
     row = Installation.objects.get()
     editor = Editor(request, schema, row.definition, row.revision)
     back = "notifications" if section == "notifications" else "settings"
-    if editor.saved(lambda document, at: save_settings(request.actor, document, prune=True, revision=at)):
+    if editor.saved(partial(_save, request.actor)):
         messages.success(request, "Saved. It applies everywhere within a second.")
         return go(request, back)
     context = {"editor": editor, "title": _title(section), "back": back}

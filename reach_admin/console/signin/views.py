@@ -17,8 +17,8 @@ from reach_admin.people.models import Provider, User
 
 
 class SignIn(account.LoginView):  # type: ignore[misc]
-    def get_form(self) -> Any:
-        form = super().get_form()
+    def get_form(self, form_class: Any = None) -> Any:
+        form = super().get_form(form_class)
         form.fields["login"].label = "Name"
         form.fields["login"].widget.attrs.update(autofocus=True, autocapitalize="none")
         for field in form.fields.values():

@@ -1,9 +1,11 @@
 """Connectors and operations as an admin writes them, in the file, the console or the admin API."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 import jmespath
 from jmespath.exceptions import JMESPathError
+from jmespath.functions import Functions
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from connectors import JsonObject, Model
@@ -18,13 +20,29 @@ Route = Literal["direct", "queue", "auto"]
 
 def _checked_jmespath(expression: str) -> str:
     try:
-        jmespath.compile(expression)
+        _check_functions(jmespath.compile(expression).parsed)
     except JMESPathError as error:
         raise ValueError(f"not a JMESPath expression: {str(error).splitlines()[0]}") from None
     return expression
 
 
+def _check_functions(node: Any) -> None:
+    if isinstance(node, dict):
+        if node["type"] == "function_expression" and not hasattr(Functions, f"_func_{node['value']}"):
+            raise ValueError(f"JMESPath has no function {node['value']}()")
+        for child in node["children"]:
+            _check_functions(child)
+
+
+def _checked_path(path: str) -> str:
+    # Written in another notation it would match nothing, and the field would be left in the open.
+    if re.search(r"\[[\d*]*\]|^\$\.|^\s|\s$", path) or "" in path.split("."):
+        raise ValueError("write names joined by dots, such as `orders.phone`; a list needs no brackets")
+    return path
+
+
 Selector = Annotated[str, AfterValidator(_checked_jmespath)]
+FieldPath = Annotated[str, AfterValidator(_checked_path)]
 
 
 class Resilience(Model):
@@ -106,7 +124,7 @@ class Reconcile(Read):
 class Shaping(Model):
     select: Selector | None = None
     """The part of the result (JMESPath) that the agent is given."""
-    mask: list[str] = Field(default_factory=list)
+    mask: list[FieldPath] = Field(default_factory=list)
     """Dotted paths of fields that the agent sees masked."""
     max_tokens: int | None = Field(None, ge=50)
     """A size budget in estimated tokens. A longer result keeps its first items and can be paged."""
@@ -131,7 +149,7 @@ class OperationSpec(Model):
     """Labels for rules and for grouping tools."""
     summary: str | None = None
     """The sentence that an approver reads, such as `Refund {amount} on order {order_id}`."""
-    sensitive: list[str] = Field(default_factory=list)
+    sensitive: list[FieldPath] = Field(default_factory=list)
     """Dotted paths in arguments and results that are kept out of the ledger."""
     save_as: Name | None = None
     """Keeps the result in the session under this name."""

@@ -4,6 +4,8 @@ import threading
 
 import pytest
 
+from reach_admin.gateway.trying import try_call
+from reach_admin.people.actor import Actor
 from tests.support.gateway import call_id, unique
 from tests.support.orders import Shop
 from tests.support.servers import eventually
@@ -120,6 +122,13 @@ def test_a_flow_is_no_way_round_rules_or_a_keys_scope(gateway, desk, upstream):
     assert amounts(upstream) == []
 
 
+def test_a_flow_cannot_be_tried_on_an_admins_authority(desk, upstream):
+    made = desk({"order": read()}, effect="read")
+    ask = {"connection": made.name, "operation": "go", "payload": {"id": "42"}}
+    assert (try_call(Actor.command_line(), ask).status, upstream.count()) == ("denied", 0)
+    assert try_call(Actor.command_line(), ask, made.agent.name).data == {"order": ORDER}
+
+
 def test_a_held_step_parks_the_flow_which_resumes_as_it_was_defined(gateway, desk, upstream):
     made = desk(THREE_REFUNDS, rules=HELD)
     parked = made.go(reason="It came late.", session_id="s")
@@ -131,6 +140,32 @@ def test_a_held_step_parks_the_flow_which_resumes_as_it_was_defined(gateway, des
     gateway.approver.approve(made.held_step(parked)).raise_for_status()
     assert made.agent.outcome(parked)["status"] == "succeeded"
     assert amounts(upstream) == [1, 200, 3]
+
+
+def test_a_flow_that_is_itself_held_runs_no_step_until_it_is_approved(gateway, desk, upstream):
+    made = desk({"order": read(), "back": refund(1, after=["order"])}, risk="high")
+    held, dropped = made.go(), made.go()
+    assert (held["status"], upstream.count()) == ("pending_approval", 0)
+    assert made.agent.post(f"/api/calls/{call_id(dropped)}/cancel").json()["status"] == "cancelled"
+    gateway.approver.approve(held).raise_for_status()
+    assert (made.agent.outcome(held)["status"], amounts(upstream)) == ("succeeded", [1])
+
+
+def test_a_step_is_held_after_an_earlier_step_has_read_untrusted_content(desk):
+    rules = [{"allow": "@.*"}, {"hold": "@.refund", "when": "read_untrusted"}]
+    made = desk(
+        {"order": read(), "back": refund(1, after=["order"])}, orders={"untrusted": True}, rules=rules
+    )
+    assert made.go()["status"] == "pending_approval"
+
+
+def test_a_step_that_cannot_be_made_stops_the_flow(gateway, desk, upstream):
+    made = desk({"order": read(), "back": refund("{steps.order.total}")})
+    assert "What is there: id, late" in made.go()["error"]["message"]
+    made = desk({"order": read()}, effect="read")
+    made.shop.redefine(read={"effect": "write", "risk": "low"})
+    assert "must be `write`" in made.go()["error"]["message"]
+    assert upstream.count() == 1
 
 
 def test_a_rejected_step_ends_the_flow_which_says_what_was_done(gateway, desk, upstream):

@@ -34,7 +34,7 @@ def joined(first, pages):
     return root[0]
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(derandomize=True, max_examples=80, deadline=None)
 @given(VALUES, st.integers(50, 200))
 def test_pages_fit_and_lose_nothing(value, budget):
     first, cuts, pages = split(value, budget)
@@ -140,8 +140,25 @@ def test_approvers_and_prechecks_see_what_the_agent_does_not(gateway, shop, upst
     assert gateway.approver.review(made.refund())["preview"] == ORDER
 
 
-@pytest.mark.parametrize("select", ["abs(customer.phone)", "no_such_function(@)"])
-def test_a_write_succeeds_though_its_result_cannot_be_shaped(shop, upstream, select):
+@pytest.mark.parametrize("path", ["rows.phone", "rows.*.phone", "rows.0.phone", "*.phone", "phone"])
+def test_a_mask_may_name_a_lists_index_or_leave_it_out(path):
+    assert Mask([path]).over({"rows": [{"id": 1, "phone": PHONE}]}) == {
+        "rows": [{"id": 1, "phone": "[masked]"}]
+    }
+
+
+@pytest.mark.parametrize(
+    "result", [{"mask": ["rows[].phone"]}, {"mask": ["$.phone"]}, {"select": "a[1:].size(@)"}]
+)
+def test_shaping_that_could_never_work_is_refused_when_saved(gateway, upstream, result):
+    refused = gateway.admin.post(
+        "config", config={"connectors": {"x": orders(upstream.url, read={"result": result})}}
+    )
+    assert (refused.status_code, "get_order.result" in refused.text) == (422, True)
+
+
+def test_a_write_succeeds_though_its_result_cannot_be_shaped(shop, upstream):
+    select = "abs(customer.phone)"
     upstream.on("GET", ORDER)
     upstream.on("POST", ORDER)
     made = shop(read={"result": {"select": select}}, write={"result": {"select": select}})

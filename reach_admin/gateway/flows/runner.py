@@ -17,6 +17,8 @@ from reach_admin.jobs.outcomes import Failure, Outcome
 from reach_admin.jobs.states import OPEN
 from reach_admin.registry.conditions import condition
 
+DRY_RUN_WAITS = 10
+"""Seconds, for a read that is queued: a dry run has no job to park."""
 _TURNED_AWAY_FOR_NOW = ("rate_limited", "too_many_waiting", "unavailable")
 # A flow can always be taken up again, and from its first step nobody may be told that it has not run.
 _SAVE = """
@@ -62,6 +64,7 @@ class Runner:
                 name, outcome = running.pop(task), task.result()
                 if self._durable and _is_put_off(outcome):
                     self.put_off[name] = outcome.retry_after or 1
+                    self.progress.steps[name].call_id = outcome.meta["call_id"]
                 else:
                     self._take(name, outcome)
 
@@ -74,7 +77,8 @@ class Runner:
                 raise claims.LeaseLost
 
     def _ready_steps(self) -> dict[str, Call]:
-        progress, starting = self.progress, {}
+        progress = self.progress
+        starting: dict[str, Call] = {}
         while not progress.stopped_at() and (name := self._next_name()):
             try:
                 step = self._step_call(name, progress.flow.steps[name])
@@ -114,6 +118,7 @@ class Runner:
         connector, _, operation = step.call.partition(".")
         call = children.child(flow, "step", connector, operation, payload, on_authority=False)
         call.ask.reason, call.ask.dry_run = flow.ask.reason, flow.is_dry_run
+        call.ask.wait = 0 if self._durable else DRY_RUN_WAITS
         call.inherited_secrets += progress.secrets
         call.read_untrusted = flow.read_untrusted
         # No agent can send this character in a key of its own.

@@ -24,7 +24,7 @@ RECHECKED_AFTER = 300
 WAKE = """
     UPDATE reach_job SET run_at = now() WHERE id IN (
         SELECT flow.id FROM reach_flow_run AS run JOIN reach_job AS flow ON flow.id = run.call_id
-        WHERE flow.state = 'queued' AND flow.run_at > now() + interval '1 minute'
+        WHERE flow.state = 'queued' AND flow.run_at > now()
             AND (%(flow)s::uuid IS NULL OR run.call_id = %(flow)s::uuid)
             AND EXISTS (SELECT FROM reach_job AS step WHERE step.id = ANY (run.waiting_on)
                 AND step.state NOT IN ('pending_approval', 'queued', 'running'))

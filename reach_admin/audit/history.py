@@ -16,8 +16,9 @@ from reach_admin.errors import NotFound
 from reach_admin.people.actor import READERS, Actor
 
 _APART = {
-    "sign_ins": ("person.signed_", "person.sign_in", "sign_in."),
-    "ledger": ("audit.", "ledger.", "calls."),
+    "sign_ins": ("person.signed_", "person.sign_in", "person.sessions_"),
+    "ledger": ("audit.", "ledger.", "bodies.", "log.", "secret_key."),
+    "operation": ("calls.", "notification.", "connector.down", "connector.degraded", "connector.recovered"),
 }
 """How the events of each kind begin. Any other event is a change of configuration."""
 _MOST_REVISIONS = 500
@@ -31,7 +32,7 @@ class Subject(Func):
 
 
 class HistoryFilters(Query):
-    kind: Literal["configuration", "sign_ins", "ledger"] = "configuration"
+    kind: Literal["configuration", "sign_ins", "ledger", "operation"] = "configuration"
     subject: Text | None = None
     """The name of the connector, agent, role or person, or a key's prefix."""
     actor: Text | None = None

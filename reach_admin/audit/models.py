@@ -1,5 +1,6 @@
 from datetime import UTC, datetime, timedelta
 from typing import Self
+from uuid import UUID
 
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
@@ -11,6 +12,11 @@ from connectors import jsontext
 from connectors.jsontext import JsonObject
 from reach_admin import keyring
 from reach_admin.people.actor import READERS, Actor
+
+
+def arrival_of(call_id: UUID) -> datetime:
+    """To the millisecond."""
+    return datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=call_id.int >> 80)
 
 
 class Facets(models.Func):
@@ -115,8 +121,8 @@ class Call(models.Model):
 
     @property
     def arrived_at(self) -> datetime:
-        """From its id, to the millisecond. `at` is the time of its first entry."""
-        return datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=self.id.int >> 80)
+        """`at` is the time of its first entry, which comes later."""
+        return arrival_of(self.id)
 
 
 class ActionWriter(models.Model):

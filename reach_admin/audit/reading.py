@@ -79,5 +79,5 @@ def of_calls(call_ids: Iterable[UUID]) -> QuerySet[LedgerEntry]:
 
 
 def first_entries(call_ids: Iterable[UUID]) -> Iterator[Record]:
-    """Each call's first entry, which has its arguments."""
-    return records(of_calls(call_ids).order_by("call_id", "id").distinct("call_id"))
+    """Each call's first entry, which has its arguments, newest call first."""
+    return records(of_calls(call_ids).order_by("-call_id", "id").distinct("call_id"))

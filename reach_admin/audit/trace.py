@@ -38,7 +38,7 @@ class Trace:
         """What was asked. After an approver's edit, `payload` is what ran and `first_payload` the agent's."""
         first = self.entries[0].body if self.entries else {}
         asked = {name: first[name] for name in _ASKED if name in first}
-        if edits := [one.body for one in self.entries if one.event == "approval.edited" and not one.erased]:
+        if edits := [one.body for one in self.edits if not one.erased]:
             edited = {name: edits[-1][name] for name in ("payload", "resources")}
             return {**asked, **edited, "first_payload": edits[0]["before"]}
         return asked
@@ -57,6 +57,23 @@ class Trace:
         held = [one for one in verdicts if one.status == "pending_approval"]
         denied = [one for one in verdicts if one.facts["verdict"] == "deny"]
         return (denied or held or verdicts)[-1] if verdicts else None
+
+    @property
+    def verdict(self) -> str | None:
+        return self.judged.facts["verdict"] if self.judged else None
+
+    @property
+    def rules(self) -> list[str]:
+        """Those that matched; or, for a call that no rule allowed, the allows whose conditions failed."""
+        return self.judged.facts.get("rules", []) if self.judged else []
+
+    @property
+    def replay_of(self) -> str | None:
+        return self.entries[0].facts.get("replay_of") if self.entries else None
+
+    @property
+    def edits(self) -> list[Record]:
+        return [one for one in self.entries if one.event == "approval.edited"]
 
     @cached_property
     def decisions(self) -> list[Record]:
@@ -121,15 +138,15 @@ class Trace:
         return session.filter(id__lt=call.id).last(), session.filter(id__gt=call.id).first()
 
     def shown(self) -> JsonObject:
-        facts = self.judged.facts if self.judged else {}
         before, after = self.neighbours()
         return {
             **search.summary(self.call),
             "request": self.request,
             "outcome": self.outcome,
             "erased": self.erased,
-            "verdict": facts.get("verdict"),
-            "rules": facts.get("rules", []),
+            "verdict": self.verdict,
+            "rules": self.rules,
+            "replay_of": self.replay_of,
             "rules_then": [asdict(one) for one in self.rules_then],
             "decisions": [
                 {"event": one.event, "by": one.actor, "at": one.at, "comment": one.body.get("comment")}

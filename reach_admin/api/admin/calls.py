@@ -14,10 +14,11 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
 from connectors import JsonObject
-from reach_admin.api.admin.base import AdminView, Page, Paging, documented
+from reach_admin.api.admin.base import AdminView, Body, Page, Paging, documented
 from reach_admin.audit import export, history, search
 from reach_admin.audit.filters import Filters
 from reach_admin.audit.trace import trace
+from reach_admin.gateway import replay
 from reach_admin.people.actor import READERS
 
 
@@ -29,6 +30,11 @@ class EntryPaging(BaseModel):
 class Format(BaseModel):
     format: str = "jsonl"
     """jsonl or csv."""
+
+
+class Replay(Body):
+    connection: str | None = None
+    """Another connector with the same operation, to run it against."""
 
 
 class WhateverIsAccepted(BaseContentNegotiation):
@@ -71,6 +77,32 @@ class CallView(RecordView):
         return Response(trace(self.actor, call_id).shown())
 
 
+class ReplayView(RecordView):
+    @documented("replay_call", Replay)
+    def post(self, request: Request, call_id: UUID) -> Response:
+        """Run it again under today's configuration and compare. A read is real and a write is simulated."""
+        return Response(replay.replay(self.actor, call_id, self.body(Replay).connection).shown())
+
+
+class ReplayTraceView(RecordView):
+    @documented("replay_trace", Replay)
+    def post(self, request: Request, trace_id: str) -> Response:
+        """Replay each call of a trace, in order."""
+        replayed = replay.replay_trace(self.actor, trace_id, self.body(Replay).connection)
+        skipped = [{"call_id": str(call.id), "cause": cause} for call, cause in replayed.skipped]
+        return Response({"results": [one.shown() for one in replayed.comparisons], "skipped": skipped})
+
+
+class RerunView(AdminView):
+    roles = ("admin",)
+
+    @documented("rerun_write", status=202)
+    def post(self, request: Request, call_id: UUID) -> Response:
+        """Run a write again for real, as a new call that waits for approval. Answers as /api/call does."""
+        outcome = replay.rerun(self.actor, call_id)
+        return Response(outcome.envelope(), status=outcome.http_status)
+
+
 class ExportView(RecordView):
     content_negotiation_class = WhateverIsAccepted
 
@@ -92,6 +124,9 @@ class HistoryView(RecordView):
 urlpatterns = [
     path("calls", CallsView.as_view()),
     path("calls/<uuid:call_id>", CallView.as_view()),
+    path("calls/<uuid:call_id>/replay", ReplayView.as_view()),
+    path("calls/<uuid:call_id>/rerun", RerunView.as_view()),
+    path("traces/<str:trace_id>/replay", ReplayTraceView.as_view()),
     path("audit/export", ExportView.as_view()),
     path("audit/history", HistoryView.as_view()),
 ]

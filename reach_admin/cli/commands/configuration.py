@@ -1,4 +1,5 @@
-from contextlib import nullcontext
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,15 +30,36 @@ def read_file(file: Path) -> dict[str, Any]:
 def apply_file(actor: "Actor", file: Path, *, dry_run: bool = False, prune: bool = False) -> None:
     from reach_admin.config import actions
 
-    document = read_file(file)
+    change = partial(actions.apply, actor, read_file(file), prune=prune)
     try:
-        with actions.rolled_back() if dry_run else nullcontext():
-            applied = actions.apply(actor, document, prune=prune)
+        if dry_run:
+            rehearse(actor, change)
+        else:
+            show(change())
     except Invalid as invalid:
         raise click.ClickException(f"{file}: {invalid}") from None
-    show(applied)
-    if dry_run:
-        click.echo("This was a dry run: nothing has changed.", err=True)
+
+
+def rehearse(actor: "Actor", change: Callable[[], "Applied"]) -> None:
+    from reach_admin.gateway.backtest import backtest
+
+    report = backtest(actor, change)
+    show(report.made)
+    if report.made.changes and report.examined:
+        newly = ", ".join(f"{count:,} newly {word}" for word, count in report.newly.items() if count)
+        click.echo(
+            f"Backtest: {report.changed:,} of {report.examined:,} calls since {report.since:%Y-%m-%d %H:%M}"
+            f" UTC would go differently{newly and ': '}{newly}."
+        )
+        for group in report.groups:
+            click.echo(
+                "    {count:,} by {agent} to {connection}.{operation}: {before} -> {after}".format(**group)
+            )
+        if report.unjudged:
+            click.echo(
+                f"    {report.unjudged:,} could not be judged: what the rules read is erased or redacted"
+            )
+    click.echo("This was a dry run: nothing has changed.", err=True)
 
 
 def show(applied: "Applied") -> None:
@@ -73,7 +95,7 @@ def in_words(difference: dict[str, Any]) -> str:
 
 @click.command()
 @click.argument("file", type=FILE)
-@click.option("--dry-run", is_flag=True, help="Print the difference and change nothing.")
+@click.option("--dry-run", is_flag=True, help="Print the difference and its backtest, and change nothing.")
 @click.option("--prune", is_flag=True, help="Remove whatever the file does not name.")
 def apply(file: Path, dry_run: bool, prune: bool) -> None:
     """Apply a configuration file, all or nothing, and print the difference."""

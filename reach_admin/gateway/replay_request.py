@@ -1,0 +1,131 @@
+"""A recorded call, made ready to run again by someone who may not see all of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from ipaddress import ip_address
+
+from connectors import Json, JsonObject
+from reach_admin.audit import history
+from reach_admin.audit.models import Body
+from reach_admin.audit.redaction import REDACTED
+from reach_admin.audit.search import INTERNAL
+from reach_admin.audit.trace import Trace
+from reach_admin.errors import Conflict
+from reach_admin.gateway.ask import Ask
+from reach_admin.gateway.call import Call, Origin
+from reach_admin.gateway.runtime import Runtime
+from reach_admin.people.actor import Actor
+
+
+@dataclass(frozen=True)
+class Again:
+    actor: Actor
+    original: Trace
+    ask: Ask
+    secrets: list[Json]
+    """The exact values that the ledger hides, which must stay hidden whatever is marked sensitive today."""
+    hidden_fields: list[str]
+
+    @classmethod
+    def of(cls, actor: Actor, original: Trace, connector: str | None = None) -> "Again":
+        recorded, shown = original.call, original.request
+        if recorded.purpose in INTERNAL:
+            raise Conflict(
+                f"The gateway made this call as a {recorded.purpose}. Replay the call that it served."
+            )
+        if not (recorded.connector and recorded.operation):
+            raise Conflict("This call named no operation that existed, so there is nothing to replay.")
+        exact = _exact_request(original)
+        if "payload" not in exact:
+            raise Conflict(
+                "This call's arguments were erased or were too large to keep, so it cannot run again."
+            )
+        secrets = list(_hidden_values(exact["payload"], shown["payload"]))
+        if secrets and (connector not in (None, recorded.connector) or _target_has_changed(original)):
+            raise Conflict(
+                "This call has redacted arguments, which go only where they first went. "
+                "That is not this connector as it is set up now."
+            )
+        ask = Ask.model_construct(
+            connection=connector or recorded.connector,
+            operation=recorded.operation,
+            payload=exact["payload"],
+            session_id=recorded.session_id,
+            on_behalf_of=exact.get("on_behalf_of"),
+        )
+        fields = set(_hidden_fields([shown["payload"], original.outcome.get("result")]))
+        return cls(actor, original, ask, secrets, sorted(fields))
+
+    def call(self, runtime: Runtime, purpose: str, trace_id: str = "") -> Call:
+        """As its agent, from its address, and with its key's scope unless that key has been retired."""
+        recorded, facts, snapshot = (
+            self.original.call,
+            self.original.entries[0].facts,
+            runtime.watcher.snapshot,
+        )
+        caller = snapshot.callers.get(recorded.agent or "")
+        key = caller.keys.get(facts.get("key_prefix", "")) if caller else None
+        origin = Origin(
+            "replay",
+            agent=recorded.agent,
+            key_prefix=key.prefix if key and key.state == "active" else None,
+            started_by=self.actor.name,
+            address=ip_address(facts["address"]) if "address" in facts else None,
+            on_authority=recorded.agent is None,
+        )
+        listing = snapshot.listings.get(recorded.connector or "")
+        tool = listing.defined.get(recorded.operation or "") if listing else None
+        return Call(
+            runtime,
+            origin,
+            self.ask.model_copy(),
+            trace_id=trace_id,
+            purpose=purpose,
+            inherited_secrets=list(self.secrets),
+            inherited_paths=[*self.hidden_fields, *(tool.spec.sensitive if tool else ())],
+            read_untrusted="read_untrusted" in facts,
+            extra_facts={"replay_of": str(recorded.id)},
+        )
+
+
+def _exact_request(original: Trace) -> JsonObject:
+    """As the agent sent it, or as an approver edited it."""
+    ids = [one.id for one in original.entries[:1] + original.edits[-1:]]
+    bodies = list(Body.objects.filter(pk__in=ids).order_by("pk"))
+    complete = len(bodies) == len(ids)
+    return {name: value for body in bodies for name, value in body.unredacted().items()} if complete else {}
+
+
+def _target_has_changed(original: Trace) -> bool:
+    """Or a connector's admin could point it at a server of their own, and replay old calls to read them."""
+    call = original.call
+    places = ("settings", f"operations.{call.operation}.binding")
+    for change in history.changes_after(
+        "connector", call.connector or "", original.entries[0].facts["config"]
+    ):
+        if change.erased or any(
+            one["place"].startswith(places) or places[1].startswith(f"{one['place']}.")
+            for one in change.body["changes"]
+        ):
+            return True
+    return False
+
+
+def _hidden_values(exact: Json, shown: Json) -> Iterator[Json]:
+    if isinstance(exact, dict) and isinstance(shown, dict):
+        for name, value in exact.items():
+            yield from _hidden_values(value, shown[name]) if name in shown else (name, value)
+    elif isinstance(exact, list) and isinstance(shown, list):
+        for value, item in zip(exact, shown, strict=True):
+            yield from _hidden_values(value, item)
+    elif exact != shown:
+        yield exact
+
+
+def _hidden_fields(shown: Json) -> Iterator[str]:
+    if isinstance(shown, dict):
+        for name, value in shown.items():
+            yield from [name] if value == REDACTED else _hidden_fields(value)
+    elif isinstance(shown, list):
+        for item in shown:
+            yield from _hidden_fields(item)

@@ -201,3 +201,30 @@ def test_a_bad_channel_is_refused_without_quoting_it(gateway, hook, definition, 
     )
     assert response.status_code == 422
     assert cause in response.text and "hunter2" not in response.text
+
+
+def test_a_good_test_releases_the_backlog_but_not_that_of_an_earlier_agent_of_the_name(gateway, hook):
+    agent, now = gateway.agent(callback=hook.callback()), timezone.now()
+    with transaction.atomic():
+        outbox.tell_agent(agent.name, "earlier", {})
+        outbox.tell_agent(agent.name, "missed", {})
+        waiting = Delivery.objects.filter(destination__name=agent.name)
+        waiting.update(due_at=now + timedelta(hours=1))
+        waiting.filter(type="earlier").update(created_at=now - timedelta(hours=1))
+
+    gateway.admin.post(f"agents/{agent.name}/callback/test").raise_for_status()
+    eventually(lambda: not waiting.exists())
+    assert [one["type"] for one in hook.events()] == ["test", "missed"]
+
+
+def test_people_get_no_more_than_the_allowance(team, channel, mailbox):
+    name, now = channel({"url": mailbox.url}), timezone.now()
+    nearly_spent = now + sending.INTERVAL * sending.ALLOWANCE - timedelta(seconds=1)
+    Destination.objects.create(kind="channel", name=name, paced_until=nearly_spent)
+    with transaction.atomic():
+        outbox.alert("health", "sample", "One", teams=[team])
+        outbox.alert("health", "sample", "Two", teams=[team])
+
+    rested = eventually(lambda: Destination.objects.filter(name=name, delivered=2).first())
+    assert [mail["subject"] for mail in mailbox.mails] == ["2 notifications: 2 alerts"]
+    assert rested.free_at > now + sending.INTERVAL

@@ -2,9 +2,9 @@ from dataclasses import asdict
 
 from django.db import connection
 from django.db.models import Count, Q
+from django.db.models.functions import Now
 
 from connectors import DriverError, JsonObject
-from reach_admin import keyring
 from reach_admin.access.actions.agents import administered
 from reach_admin.access.models import Agent
 from reach_admin.audit.recording import record
@@ -24,6 +24,7 @@ def send_test(actor: Actor, channel: str) -> None:
         raise NotFound(f"There is no notification channel '{channel}'.")
     record(actor, "notification.tested", subject=f"channel {channel}")
     _send_now(receiver, asdict(Message("A test from Agent-Reach", f"The channel {channel} works.")))
+    _retry_now("channel", channel)
 
 
 def send_callback_test(actor: Actor, agent: str) -> None:
@@ -33,6 +34,7 @@ def send_callback_test(actor: Actor, agent: str) -> None:
         raise NotFound(f"The agent '{agent}' has no callback.")
     record(actor, "notification.tested", subject=f"callback {agent}", team=row.team.name, agent=agent)
     _send_now(receiver, {"agent": agent})
+    _retry_now("callback", agent)
 
 
 def destinations(actor: Actor) -> list[JsonObject]:
@@ -48,8 +50,14 @@ def destinations(actor: Actor) -> list[JsonObject]:
 def _send_now(receiver: receivers.Receiver, content: JsonObject) -> None:
     connection.close()
     try:
-        sent = receiver.send([receivers.Item(Delivery(type="test", sealed=keyring.encrypt(content)))])
+        sent = receiver.send([receivers.Item(Delivery(type="test"), content)])
         for error in sent.failed.values():
             raise error
     except DriverError as error:
         raise Unavailable(f"The test did not arrive. {error.message}") from None
+
+
+def _retry_now(kind: str, name: str) -> None:
+    """It works again, so what it missed need not wait out its back-off."""
+    Delivery.objects.filter(destination__kind=kind, destination__name=name).update(due_at=Now())
+    Destination.objects.filter(kind=kind, name=name).update(error=None, failures=0)

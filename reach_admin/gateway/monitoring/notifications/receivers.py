@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import ClassVar
 from uuid import NAMESPACE_OID, uuid5
 
 from django.utils import timezone
 
 from connectors import Host, JsonObject, Secret
-from reach_admin import keyring
 from reach_admin.access.models import Agent
 from reach_admin.access.specs import Callback
 from reach_admin.gateway.monitoring.models import Delivery
 from reach_admin.gateway.monitoring.notifications import apprising, webhooks, wording
 from reach_admin.gateway.monitoring.notifications.webhooks import Sent
 from reach_admin.gateway.monitoring.notifications.wording import Message
-from reach_admin.jobs.models import Job
 from reach_admin.registry.actions.installation import current_settings
 from reach_admin.registry.catalog import gateway_host
 from reach_admin.registry.validation import validate
@@ -27,17 +26,15 @@ SENT_SINGLY = 3
 @dataclass(frozen=True)
 class Item:
     delivery: Delivery
-    job: Job | None = None
+    content: JsonObject
+    """A message's fields for a channel, and the event's data for a callback."""
 
     @property
     def id(self) -> str:
         return str(self.delivery.id)
 
     def message(self) -> Message:
-        return wording.about_job(self.delivery.type, self.job) if self.job else Message(**self.content())
-
-    def content(self) -> JsonObject:
-        return keyring.decrypt(self.delivery.sealed) if self.delivery.sealed else {}
+        return Message(**self.content)
 
     def event(self, data: JsonObject) -> JsonObject:
         return webhooks.event(self.delivery.type, self.delivery.created_at, data)
@@ -83,16 +80,13 @@ class WebhookChannel(_Webhook):
         return Sent(failed=dict.fromkeys(events, failed[digest_id])) if failed else Sent(list(events))
 
 
+@dataclass(frozen=True)
 class AgentCallback(_Webhook):
-    batch = 500
+    agent_created_at: datetime
+    batch: ClassVar[int] = 500
 
     def send(self, items: Sequence[Item]) -> Sent:
-        return self.post(
-            [
-                (one.id, one.event(wording.outcome_for_agent(one.job) if one.job else one.content()))
-                for one in items
-            ]
-        )
+        return self.post([(item.id, item.event(item.content)) for item in items])
 
 
 Receiver = AppriseChannel | WebhookChannel | AgentCallback
@@ -113,4 +107,4 @@ def callback(agent: Agent | None) -> AgentCallback | None:
     if agent is None or not (stored := agent.unsealed().get("callback")):
         return None
     spec = validate(Callback, stored)
-    return AgentCallback(spec.url, spec.secret, gateway_host(local=agent.local))
+    return AgentCallback(spec.url, spec.secret, gateway_host(local=agent.local), agent.created_at)

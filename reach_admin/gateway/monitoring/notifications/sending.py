@@ -4,19 +4,27 @@ import logging
 import random
 import threading
 from collections import Counter
+from dataclasses import asdict
 from datetime import datetime, timedelta
 
 from django.db import connection, transaction
 from django.db.models import Count, Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
-from connectors import DriverError
+from connectors import DriverError, JsonObject
+from reach_admin import keyring
 from reach_admin.access.models import Agent
 from reach_admin.audit.recording import record
 from reach_admin.gateway.monitoring.models import Delivery, Destination
-from reach_admin.gateway.monitoring.notifications import receivers
+from reach_admin.gateway.monitoring.notifications import receivers, wording
 from reach_admin.gateway.monitoring.notifications.outbox import still_holds
-from reach_admin.gateway.monitoring.notifications.receivers import SENT_SINGLY, AppriseChannel, Item, Receiver
+from reach_admin.gateway.monitoring.notifications.receivers import (
+    SENT_SINGLY,
+    AgentCallback,
+    AppriseChannel,
+    Item,
+    Receiver,
+)
 from reach_admin.gateway.monitoring.notifications.webhooks import Sent
 from reach_admin.jobs.models import Job
 from reach_admin.people.actor import Actor
@@ -27,11 +35,12 @@ LEASE = timedelta(seconds=60)
 """Longer than any turn."""
 KEPT_FOR = timedelta(hours=24)
 MOST_WAITING = 10_000
+JOBS_AT_ONCE = 20
 LONGEST_BACK_OFF = 900
 LONGEST_REST = 60
 # People get up to this many messages at once, and then one in each interval.
 ALLOWANCE, INTERVAL = 10, timedelta(seconds=30)
-MOST_TURNS = {AppriseChannel: 8, receivers.WebhookChannel: 32, receivers.AgentCallback: 32}
+MOST_TURNS = {AppriseChannel: 8, receivers.WebhookChannel: 32, AgentCallback: 32}
 
 _turns: dict[threading.Thread, type[Receiver]] = {}
 
@@ -87,7 +96,7 @@ def _take(destination: Destination) -> bool:
 
 def _turn(destination: Destination, receiver: Receiver) -> None:
     try:
-        items = _due_items(destination, receiver.batch)
+        items = _due_items(destination, receiver)
         connection.close()
         _settle(destination, items, _send(destination, receiver, items) if items else Sent())
     except Exception:
@@ -96,19 +105,34 @@ def _turn(destination: Destination, receiver: Receiver) -> None:
         connection.close()
 
 
-def _due_items(destination: Destination, most: int) -> list[Item]:
-    due = list(destination.deliveries.filter(due_at__lte=timezone.now()).order_by("due_at")[:most])
-    unread = ["sealed_reply", "sealed_request"] if destination.kind == "channel" else ["sealed_review"]
-    jobs = Job.objects.defer(*unread).in_bulk({one.job_id for one in due if one.job_id})
+def _due_items(destination: Destination, receiver: Receiver) -> list[Item]:
+    due = list(destination.deliveries.filter(due_at__lte=timezone.now()).order_by("due_at")[: receiver.batch])
     items, stale = [], []
-    for one in due:
-        job = jobs.get(one.job_id) if one.job_id else None
-        if one.job_id is None or (job and still_holds(one.type, job)):
-            items.append(Item(one, job))
-        else:
-            stale.append(one.id)
+    # A few jobs at a time, since each may carry a large preview or result.
+    for start in range(0, len(due), JOBS_AT_ONCE):
+        some = due[start : start + JOBS_AT_ONCE]
+        jobs = Job.objects.in_bulk({one.job_id for one in some if one.job_id})
+        for one in some:
+            content = _content(one, jobs.get(one.job_id), receiver)
+            if content is None:
+                stale.append(one.id)
+            else:
+                items.append(Item(one, content))
     Delivery.objects.filter(id__in=stale).delete()
     return items
+
+
+def _content(delivery: Delivery, job: Job | None, receiver: Receiver) -> JsonObject | None:
+    """None if it should no longer be sent."""
+    if isinstance(receiver, AgentCallback) and (job or delivery).created_at < receiver.agent_created_at:
+        return None  # It was for a deleted agent of the same name.
+    if delivery.sealed:
+        return dict(keyring.decrypt(delivery.sealed))
+    if job is None or not still_holds(delivery.type, job):
+        return None
+    if isinstance(receiver, AgentCallback):
+        return wording.outcome_for_agent(job)
+    return asdict(wording.about_job(delivery.type, job))
 
 
 def _send(destination: Destination, receiver: Receiver, items: list[Item]) -> Sent:

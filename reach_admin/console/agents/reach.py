@@ -27,7 +27,9 @@ def access(tool: Tool, team: str, rules: Sequence[Rule]) -> Access | None:
     approval = offered(tool, team, None, about)
     if approval != "never":
         return approval and (ALWAYS if approval == "always" else SOMETIMES)
-    is_free = any(rule.action == "allow" and not (rule.conditional or rule.spec.budget) for rule in about)
+    is_free = any(
+        rule.action == "allow" and rule.always_matches(tool) and not rule.spec.budget for rule in about
+    )
     return ALLOWED if is_free and all(rule.action != "deny" for rule in about) else LIMITED
 
 

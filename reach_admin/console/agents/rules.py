@@ -43,7 +43,7 @@ def rules_schema(listings: list[Listing]) -> JsonObject:
             "": {
                 "x-sentence": "{action}{effect}{pattern} when {when}",
                 "x-basic": [],
-                "x-more": "Resources, times, networks, budget and approvers",
+                "x-more": "More conditions",
             },
             "effect": {"x-labels": _EFFECTS},
             "when": {"title": "Condition", "x-placeholder": "always, or payload.amount > 100"},

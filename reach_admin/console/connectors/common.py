@@ -67,6 +67,7 @@ def naming(actor: Actor) -> tuple[JsonObject, JsonObject]:
     teams = list(Team.objects.values_list("name", flat=True)) if actor.has("admin") else own
     name = {
         "type": "string",
+        "x-focus": True,
         "description": "Letters, digits, hyphens and underscores. It cannot be changed.",
     }
     team = {"type": "string", "description": "The team that owns it.", "x-suggestions": teams}
@@ -102,6 +103,12 @@ class Viewed:
     def declares(self) -> bool:
         with suppress(Misconfigured):
             return self.listing.driver_class.binding_model is not None
+        return False
+
+    @property
+    def has_builtins(self) -> bool:
+        with suppress(Misconfigured):
+            return bool(self.listing.driver_class.builtins)
         return False
 
     def document(self) -> JsonObject:

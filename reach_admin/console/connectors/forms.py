@@ -35,7 +35,7 @@ def connector_schema(kind: str, driver: type[Driver[Any]], named: JsonObject, *,
         "team": named["team"],
         "settings": {
             **settings,
-            "title": "Connection",
+            "title": "",
             "description": "",
             "x-more": "More connection settings",
         },
@@ -70,7 +70,11 @@ def connector_schema(kind: str, driver: type[Driver[Any]], named: JsonObject, *,
 def operation_schema(listing: Listing, *, is_new: bool, is_builtin: bool) -> JsonObject:
     spec, model = schema_of(OperationSpec), listing.driver_class.binding_model
     reads = {"x-suggestions": [name for name, tool in listing.defined.items() if tool.effect == "read"]}
-    name = {"type": "string", "description": "A verb and a noun, such as `get_order`. It cannot be changed."}
+    name = {
+        "type": "string",
+        "x-focus": True,
+        "description": "A verb and a noun, such as `get_order`. It cannot be changed.",
+    }
     others = {"title": "Accept arguments that are not listed", "enum": [True, False], "type": "boolean"}
     properties = {
         **({"name": name} if is_new else {}),
@@ -78,8 +82,9 @@ def operation_schema(listing: Listing, *, is_new: bool, is_builtin: bool) -> Jso
         "binding": _binding_schema(listing.row.kind, schema_of(model)) if model else {},
         "input": {
             "x-open": True,
-            "title": "Input",
+            "title": "",
             "x-basic": ["_fields"],
+            "x-more": "Other arguments",
             "properties": {
                 "_fields": {**shapes.fields_schema(noun="an argument"), "title": "Arguments"},
                 "additionalProperties": others,
@@ -134,6 +139,19 @@ def _binding_schema(kind: str, binding: JsonObject) -> JsonObject:
                 "template": {"x-multiline": "code"},
                 "arguments": {"title": "Where arguments go"},
                 "arguments.*": {"x-sentence": "to {to} as {name}", "x-basic": [], "x-more": "Style"},
+            },
+        )
+    if kind == "flow":
+        step = {"x-sentence": "calls {call} when {when}", "x-basic": ["payload"], "x-more": "Order"}
+        return tuned(
+            binding,
+            {
+                "": {"title": ""},
+                "steps": {"x-add": "Add a step"},
+                "steps.*": step,
+                "steps.*.call": {"x-placeholder": "connector.operation"},
+                "steps.*.when": {"x-placeholder": "always"},
+                "steps.*.payload": {"title": "Arguments", "x-add": "Add a value"},
             },
         )
     return tuned(binding, {"sql": {"x-multiline": "code"}}) if kind == "sql" else binding

@@ -14,7 +14,7 @@ from reach_admin.people.actor import READERS, Actor
 
 MOST_COMPARED = 200
 _MOST_SCANNED = 5000
-_MOST_SHOWN = 25
+_MOST_SHOWN = 12
 
 
 @page(*READERS)

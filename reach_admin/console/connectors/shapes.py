@@ -54,7 +54,7 @@ def fields_schema(levels: int = LEVELS, noun: str = "a field") -> JsonObject:
         **_LIMITS,
     }
     layout = {
-        "x-sentence": "{_name}{_type}{description}{_needed}",
+        "x-sentence": "{_name}{_type}{_needed}{description}",
         "x-basic": ["_fields", "items"],
         "x-more": "Limits",
     }

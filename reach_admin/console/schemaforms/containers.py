@@ -78,13 +78,9 @@ class Union(Control):
         if (chosen := reading.text(name)) not in self.variants:
             return _nothing(initial)
         same = isinstance(initial, dict) and initial.get(self.tag) == chosen
-        inner = Reading(reading.texts, problems=reading.problems)
         before = initial if same else {self.tag: chosen}
-        value = self.variants[chosen].read(inner, child_name(name, chosen), before, place)
-        for at, control in inner.names.items():
-            # Pydantic puts the variant into a problem's place, and JSON Schema does not.
-            below = at[len(place) :]
-            reading.names[at] = reading.names[(*place, chosen, *below)] = control if below else name
+        value = self.variants[chosen].read(reading, child_name(name, chosen), before, place)
+        reading.names[place] = name
         return value
 
 
@@ -101,7 +97,8 @@ class Rows(Control):
 
     def read(self, reading: Reading, name: str, initial: Json, place: Place) -> Json:
         reading.names[place] = name
-        before, items = initial if isinstance(initial, list) else [], []  # type: list[Json], list[Json]
+        before = initial if isinstance(initial, list) else []
+        items: list[Json] = []
         for row in dict.fromkeys(reading.texts.get(name, ())):
             item = self.item.read(reading, f"{name}.{row}", _origin(row, before), (*place, len(items)))
             if item is not MISSING:

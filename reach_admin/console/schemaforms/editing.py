@@ -30,8 +30,8 @@ def posted_revision(request: Request) -> int:
 def save(request: Request, section: actions.Section, name: str, document: JsonObject) -> None:
     applied = actions.save_item(request.actor, section, name, document, revision=posted_revision(request))
     # The page that follows shows a pause, and that there is nothing to call, by itself.
-    if stale := [text for text in applied.warnings if text.startswith(("agents.", "roles."))]:
-        messages.warning(request, f"Saved, but some rules no longer fit. {'; '.join(stale[:5])}.")
+    if stale := [text for text in applied.warnings if text.startswith(("agents.", "roles.", "connectors."))]:
+        messages.warning(request, f"Saved, but some rules or flows no longer fit. {'; '.join(stale[:5])}.")
     else:
         messages.success(request, "Saved." if applied.changes else "Nothing has changed.")
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
+from django.utils.text import Truncator
 
 from connectors import jsontext
 from reach_admin.console.schemaforms.containers import Group, Map, Rows, Union, child_name
@@ -95,6 +96,7 @@ class Page:
         attributes = {
             "name": name,
             "id": name,
+            "autofocus": bool(control.schema.get("x-focus")) and not self._errors,
             "aria-required": "true" if control.required else None,
             "aria-invalid": "true" if name in self._errors else None,
             "aria-describedby": f"{name}:notes" if notes else None,
@@ -225,8 +227,8 @@ class Page:
     def _section(self, control: Group | Rows, name: str, *, bare: bool) -> SafeString:
         inside = self._members(control, name) if isinstance(control, Group) else self._rows(control, name)
         inside = self._notes(control, name, bare=bare) + inside
-        if bare:
-            return _tag("div", {"class": "stack tight grow"}, inside)
+        if bare or not control.label:
+            return _tag("div", {"class": "stack tight grow" if bare else "stack"}, inside)
         if control.required or control.schema.get("x-open") or isinstance(control, Rows):
             heading = format_html("<legend>{}</legend>", control.label)
             return _tag("fieldset", {}, heading + _tag("div", {"class": "stack tight"}, inside))
@@ -250,14 +252,28 @@ class Page:
         shown = [_tag("div", {"class": "sentence"}, _joined(words))] if words else []
         shown += [self._member(group, key, name) for key in basic]
         if folded := [key for key in rest if key not in basic]:
-            used = [key for key in folded if self._is_set(group.children[key], child_name(name, key))]
-            label = group.schema.get("x-more", "More settings")
-            label += f" · {', '.join(group.children[key].label for key in used)}" if used else ""
+            label = escape(group.schema.get("x-more", "More settings"))
+            if gist := self._gist({key: group.children[key] for key in folded}, name):
+                label += _tag("span", {"class": "gist"}, gist)
             is_open = any(self._has_error(child_name(name, key)) for key in folded)
             shown.append(
                 self._fold(label, _joined(self._member(group, key, name) for key in folded), is_open)
             )
         return _joined(shown)
+
+    def _gist(self, folded: Mapping[str, Control], name: str) -> str:
+        """What is set among folded controls, since a rule that hid its limits would say something else."""
+        parts = []
+        for key, control in folded.items():
+            if self._is_set(control, at := child_name(name, key)):
+                is_plain = isinstance(control, Text | Lines | Choice)
+                value = (
+                    ", ".join(self._texts.get(at, ())).replace("\r", "").replace("\n", ", ")
+                    if is_plain
+                    else ""
+                )
+                parts.append(f"{control.label}: {Truncator(value).chars(60)}" if value else control.label)
+        return " · ".join(parts)
 
     def _member(self, group: Group, key: str, name: str) -> SafeString:
         written = self.control(group.children[key], child_name(name, key))

@@ -3,9 +3,10 @@
 - `x-basic`: the properties of an object that stay in view. The rest fold away under `x-more`.
 - `x-sentence`: words and `{property}` controls of an object, set on one line.
 - `x-when`: `{property: [values]}`, for a control that applies only while its sibling has such a value.
-- `x-open`: an object or list that is never folded. `x-add` names a list's button.
+- `x-open`: an object or list that is never folded; an empty `title` leaves out its heading too.
+  `x-add` names a list's button.
 - `x-labels` names an enum's values, `x-multiline` asks for a text area, `x-placeholder` gives an example,
-  and `x-suggestions` offers values without insisting on them.
+  `x-suggestions` offers values without insisting on them, and `x-focus` puts the cursor there.
 """
 
 from collections.abc import Mapping
@@ -57,6 +58,8 @@ def plain(schema: Json, root: JsonObject) -> JsonObject:
             found = {**choices[0], **found, **nullable}
         else:
             break
+    if isinstance(patterns := found.pop("patternProperties", None), dict) and len(patterns) == 1:
+        found["additionalProperties"] = next(iter(patterns.values()))
     if isinstance(types := found.get("type"), list) and len(real := [t for t in types if t != "null"]) == 1:
         found |= {"type": real[0], "x-nullable": len(types) > 1}
     return found

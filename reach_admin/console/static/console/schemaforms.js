@@ -30,6 +30,11 @@
     changed(form);
   });
   document.addEventListener("change", ({ target }) => target.matches(".schemaform select") && showChosen(target.form));
+  document.addEventListener("input", ({ target }) => {
+    for (let fold = target.closest(".schemaform details"); fold; fold = fold.parentElement.closest("details")) {
+      fold.querySelector(":scope > summary > .gist")?.remove();
+    }
+  });
   // After going back, a browser restores the choices but not what they had uncovered.
   addEventListener("pageshow", () => {
     showChosen(document);

@@ -30,6 +30,8 @@ def pytest_unconfigure():
 def gateway():
     """Shared, with two web workers. The ORM in the test process reads and writes its database."""
     with Gateway(HOME).running() as running:
+        # Or they would go to the ports of finished tests' upstreams, which later tests reuse.
+        running.apply(health={"probes": False})
         yield running
         close_django()
 

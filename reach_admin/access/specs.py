@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, IPvAnyNetwork, StringConstraints, model_validator
 
-from connectors import Model, Secret
+from connectors import Model
 from connectors.base import Effect
-from reach_admin.registry.installation import WebAddress
+from reach_admin.registry.installation import SigningSecret, WebAddress
 from reach_admin.registry.specs import Approval, Mode, Name, RateLimit
 
 Action = Literal["allow", "deny", "hold"]
@@ -111,7 +111,7 @@ class RoleSpec(Model):
 class Callback(Model):
     url: WebAddress
     """Receives a signed Standard Webhook when a call that waited has its outcome."""
-    secret: Secret
+    secret: SigningSecret
     """The signing secret."""
 
 

@@ -52,20 +52,24 @@ def redact(value: Json, paths: Paths, removed: list[Json]) -> Json:
 
 def _redact(value: Json, active: list[Paths], root: Paths, removed: list[Json]) -> Json:
     if type(value) is list:
-        return [_redact(item, active, root, removed) if type(item) in _NESTED else item for item in value]
-    if type(value) is not dict:
-        return value
-    copy = {}
-    for name, item in value.items():
-        below = [tree[step] for tree in active for step in (name, "*") if step in tree] if active else []
-        if item is not None and (is_sensitive_name(name) or None in below):
-            removed.append(item)
-            copy[name] = REDACTED
-        elif type(item) in _NESTED:
-            copy[name] = _redact(item, [*filter(None, below), root] if root else [], root, removed)
-        else:
-            copy[name] = item
-    return copy
+        return [_redact_item(str(i), item, active, root, removed, in_list=True) for i, item in enumerate(value)]
+    if type(value) is dict:
+        return {name: _redact_item(name, item, active, root, removed) for name, item in value.items()}
+    return value
+
+
+def _redact_item(
+    name: str, item: Json, active: list[Paths], root: Paths, removed: list[Json], *, in_list: bool = False
+) -> Json:
+    below = [tree[step] for tree in active for step in (name, "*") if step in tree] if active else ()
+    if item is not None and (None in below or (not in_list and is_sensitive_name(name))):
+        removed.append(item)
+        return REDACTED
+    if type(item) not in _NESTED:
+        return item
+    # A path may name a list's items or pass over them, and may begin again at any object.
+    onward = [*filter(None, below), *(active if in_list else [root])] if root else []
+    return _redact(item, onward, root, removed)
 
 
 _NESTED = (dict, list)
@@ -83,13 +87,15 @@ def texts_in(value: Json) -> Iterator[str]:
 class Scrubber:
     """Removes known texts, in the spellings in which they are usually echoed, and our own tokens."""
 
-    MOST_TEXTS = 200
+    MOST_SEARCHED = 200
+    """Past this many texts, the rest are removed only where they are a whole value, to keep it linear."""
 
     def __init__(self, texts: Iterable[str], shortest: int = SHORTEST_TRACED) -> None:
-        known = [text for text in dict.fromkeys(texts) if len(text) >= shortest][: self.MOST_TEXTS]
+        known = [text for text in dict.fromkeys(texts) if len(text) >= shortest]
+        self._whole_only = set(known[self.MOST_SEARCHED :])
         spellings = {
             spelling
-            for text in known
+            for text in known[: self.MOST_SEARCHED]
             for spelling in (text, quote(text, safe=""), quote_plus(text), _as_in_json(text))
         }
         self._spellings = sorted(spellings, key=len, reverse=True)
@@ -98,13 +104,16 @@ class Scrubber:
     def scrub(self, value: Json) -> Json:
         """The value itself if it is clean, which is the usual case and costs one search of its JSON."""
         encoded = jsontext.dumps(value)
-        return self._scrub(value) if any(needle in encoded for needle in self._needles) else value
+        suspect = self._whole_only or any(needle in encoded for needle in self._needles)
+        return self._scrub(value) if suspect else value
 
     def _scrub(self, value: Json) -> Json:
         if isinstance(value, dict):
             return {self._scrub(name): self._scrub(item) for name, item in value.items()}
         if isinstance(value, list | tuple):
             return [self._scrub(item) for item in value]
+        if str(value) in self._whole_only:
+            return REDACTED
         if not isinstance(value, str):
             return REDACTED if str(value) in self._spellings else value
         for spelling in self._spellings:

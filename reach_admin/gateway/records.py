@@ -29,7 +29,7 @@ def entry(call: Call, event: str, status: str | None, outcome: Outcome | None = 
     actor = started_by or (call.caller.name if call.caller else call.origin.agent) or "unknown"
     facts = _facts(call, status, outcome)
     facts["actor_kind"] = "person" if started_by else "agent"
-    return Entry(event, actor, facts, redacted, exact, () if call.request_recorded else _terms(redacted))
+    return Entry(event, actor, facts, redacted, exact, () if call.request_recorded else _terms(call, redacted))
 
 
 def redacted_body(call: Call, body: JsonObject) -> JsonObject:
@@ -125,8 +125,9 @@ def _facts(call: Call, status: str | None, outcome: Outcome | None) -> JsonObjec
     return facts
 
 
-def _terms(body: JsonObject) -> list[str]:
+def _terms(call: Call, body: JsonObject) -> list[str]:
     resources, person = body.get("resources", []), body.get("on_behalf_of")
-    found = terms.words(chain(texts_in(body.get("payload")), resources, texts_in(body.get("reason"))))
+    named = [call.tool.name] if call.resolved else []
+    found = terms.words(chain(named, resources, texts_in([body.get("payload"), body.get("reason")])))
     found += [terms.exact("resource", resource) for resource in resources]
     return [*found, terms.exact("on_behalf_of", person)] if person else found

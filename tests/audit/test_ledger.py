@@ -131,6 +131,16 @@ def test_a_sensitive_field_is_removed_at_any_depth(noise, wrapping):
     assert json.dumps(value) == original
 
 
+@pytest.mark.parametrize("path", ["rows.phone", "rows.*.phone", "rows.0.phone", "rows.*"])
+def test_a_path_may_name_a_lists_items_or_pass_over_them(path):
+    assert "PRIVATE" not in str(redact({"rows": [{"phone": "PRIVATE"}]}, compile_paths([path]), []))
+
+
+def test_any_number_of_sensitive_values_is_removed_under_other_names():
+    phones = [f"555-{number:04d}" for number in range(1000)]
+    assert set(Scrubber(phones).scrub(phones)) == {REDACTED}
+
+
 @seeded
 @given(st.text(st.characters(codec="utf-8"), min_size=1), st.text(st.characters(codec="utf-8")))
 def test_a_known_secret_is_scrubbed_in_each_usual_spelling(tail, around):

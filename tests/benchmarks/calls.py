@@ -14,6 +14,7 @@ from tests.benchmarks import peers
 from tests.benchmarks.load import MARK, UNIQUE, Target, load, nginx_upstream
 from tests.support.gateway import Gateway
 from tests.support.orders import orders
+from tests.support.sql_servers import postgres
 
 WORKERS, CONNECTIONS = 2, 32
 _OUTCOMES = "SELECT count(*) FROM reach_ledger WHERE id > %s AND status = 'succeeded'"
@@ -24,7 +25,6 @@ def our_targets(gateway, upstream):
     never_reached = {"rps": 1_000_000}
     credential = {"auth": {"type": "bearer", "token": "the-upstream-token"}}
     gateway.connector(orders(upstream, settings=credential, rate_limit=never_reached), "orders")
-    gateway.sql("CREATE DATABASE shop")
     agent = gateway.agent(
         {"allow": "orders.get_order", "resources": ["order:*"], "when": "size(payload.order_id) < 20"},
         {"allow": "orders.refund"},
@@ -44,6 +44,16 @@ def our_targets(gateway, upstream):
             "Write with a lock and an idempotency key", url, key | {"Idempotency-Key": UNIQUE}, write
         ),
     }
+
+
+def sql_target(gateway, server):
+    server.run("CREATE TABLE orders (id integer PRIMARY KEY, reference text, status text, total numeric)")
+    server.run(f"INSERT INTO orders SELECT n, '{MARK}', 'shipped', n FROM generate_series(1, 100000) AS n")
+    gateway.connector({"kind": "sql", "settings": {"url": server.url()}, "builtins": ["sql.query"]}, "shop")
+    agent = gateway.agent({"allow": "shop.sql.query", "resources": ["table:orders"]})
+    query = {"sql": "SELECT * FROM orders WHERE id = :id", "params": {"id": 10086}}
+    key = {"Authorization": f"Bearer {agent.token}"}
+    return Target("Indexed `sql.query`", f"{gateway.url}/api/call", key, {"tool": "shop.sql.query", "payload": query})
 
 
 def measure(folder, gateway, target, connections, seconds):
@@ -88,6 +98,8 @@ def main():
         upstream = stack.enter_context(nginx_upstream(folder))
         gateway = stack.enter_context(Gateway(folder / "home").running(workers=WORKERS))
         ours = our_targets(gateway, upstream)
+        if "sql" in (options.only or ["sql"]):
+            ours["sql"] = sql_target(gateway, stack.enter_context(postgres()))
         targets = [ours[name] for name in options.only or ours]
         targets.append(stack.enter_context(peers.fastmcp(folder, upstream, WORKERS)))
         if options.contextforge:

@@ -29,7 +29,9 @@ def entry(call: Call, event: str, status: str | None, outcome: Outcome | None = 
     actor = started_by or (call.caller.name if call.caller else call.origin.agent) or "unknown"
     facts = _facts(call, status, outcome)
     facts["actor_kind"] = "person" if started_by else "agent"
-    return Entry(event, actor, facts, redacted, exact, () if call.request_recorded else _terms(call, redacted))
+    return Entry(
+        event, actor, facts, redacted, exact, () if call.request_recorded else _terms(call, redacted)
+    )
 
 
 def redacted_body(call: Call, body: JsonObject) -> JsonObject:

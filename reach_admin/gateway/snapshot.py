@@ -54,12 +54,23 @@ class Snapshot:
         if memo not in self._offers:
             scope = key.scope if key else None
             judged = ((tool, offered(tool, caller.team, scope, caller.rules)) for tool in self.tools.values())
-            self._offers[memo] = {tool: approval for tool, approval in judged if approval}
+            offers = {tool: approval for tool, approval in judged if approval}
+            self._offers[memo] = _with_held_steps(offers)
         return self._offers[memo]
 
     @cached_property
     def _offers(self) -> dict[tuple[str, str | None], dict[Tool, Approvals]]:
         return {}
+
+
+def _with_held_steps(offers: dict[Tool, Approvals]) -> dict[Tool, Approvals]:
+    """A flow that is not held itself may still wait on one of its steps."""
+    may_wait = {tool.full_name for tool, approval in offers.items() if approval != "never"}
+    for tool, approval in offers.items():
+        if approval == "never" and tool.listing.row.kind == "flow":
+            steps = tool.definition["binding"]["steps"].values()
+            offers[tool] = "sometimes" if any(step["call"] in may_wait for step in steps) else approval
+    return offers
 
 
 def load(previous: Snapshot | None = None) -> Snapshot:

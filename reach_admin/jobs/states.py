@@ -5,7 +5,7 @@ OPEN = (*WAITING, "running")
 NEEDS_ATTENTION = ("unknown", "dead")
 
 TRANSITIONS: dict[str, set[str]] = {
-    "pending_approval": {"pending_approval", "queued", "rejected", "expired", "cancelled"},
+    "pending_approval": {"pending_approval", "queued", "rejected", "expired", "cancelled", "unknown"},
     "queued": {"running", "expired", "cancelled", "unknown"},
     "running": {*OPEN, *NEEDS_ATTENTION, "succeeded", "simulated", "failed", "denied", "invalid"},
     "unknown": {"succeeded", "failed", "queued"},

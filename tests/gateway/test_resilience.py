@@ -49,7 +49,7 @@ def test_retry_after_is_honoured_or_passed_on(gateway, shop, upstream):
         lambda _: web.Response(status=429, headers={"Retry-After": "1"}) if upstream.count() == 1 else {},
     )
     reply = made.refund()
-    [retry] = [one for one in gateway.ledger(reply)[-1]["body"]["actions"] if one["action"] == "retry"]
+    [retry] = [one for one in gateway.ledger(reply)[-2]["body"]["actions"] if one["action"] == "retry"]
     assert (reply["status"], retry["after"]) == ("succeeded", 1)
     upstream.on("GET", lambda _: web.Response(status=429, headers={"Retry-After": "120"}))
     assert made.agent.send(made.read, ORDER).headers["Retry-After"] == "120"

@@ -6,6 +6,7 @@ import random
 import time
 
 from connectors import Context, DriverError, Interrupted, Rejected, Result, TargetChanged, Unreachable
+from reach_admin.gateway import claims
 from reach_admin.gateway.call import Call
 from reach_admin.gateway.stages.holding import earlier_hold, hold_for_approval, hold_of
 from reach_admin.gateway.stages.permits import Permit, connector_wait
@@ -59,6 +60,9 @@ async def _with_retries(call: Call, permit: Permit) -> Result:
             call.upstream.standing.measured(time.perf_counter() - began)
         call.note("retry", after=round(pause, 3))
         await asyncio.sleep(pause)
+        if call.lease and call.is_write:
+            # The lease may have run out meanwhile, and the job gone to a worker.
+            await claims.advance(call, {"state": "running"}, "call.intent", intent=True)
 
 
 async def _attempt(call: Call, timeout: float) -> Result:

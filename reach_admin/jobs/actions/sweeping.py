@@ -10,7 +10,7 @@ from django.utils import timezone
 from reach_admin.jobs.actions.common import finish, record_move
 from reach_admin.jobs.models import Job, Notice
 from reach_admin.jobs.outcomes import Failure
-from reach_admin.jobs.states import WAITING
+from reach_admin.jobs.states import OPEN, WAITING
 from reach_admin.people.actor import Actor
 
 BATCH = 50
@@ -20,6 +20,11 @@ def sweep() -> None:
     _each(Q(state="running", lease_until__lt=Now()), _recover)
     _each(Q(state__in=WAITING, expires_at__lte=Now()), _expire)
     _each(Q(remind_at__lte=Now()), _remind)
+
+
+def doubt_unfinished_writes() -> None:
+    """For a restored database: any of these may have been approved and sent since the backup was made."""
+    _each(Q(state__in=OPEN, effect="write"), _doubt)
 
 
 def _each(due: Q, handle: Callable[[Job], None]) -> None:
@@ -52,6 +57,12 @@ def _expire(job: Job) -> None:
         )
     finish(job, failure.outcome())
     record_move(Actor.system(), job, "call.expired")
+
+
+def _doubt(job: Job) -> None:
+    failure = Failure("interrupted", "It was unfinished in the backup that the gateway was restored from.")
+    finish(job, failure.as_unknown().outcome(), lease=None)
+    record_move(Actor.system(), job, "call.recovered")
 
 
 def _remind(job: Job) -> None:

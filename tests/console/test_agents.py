@@ -6,6 +6,7 @@ from html import unescape
 
 from playwright.sync_api import expect
 
+from reach_admin.access.specs import DAYS
 from tests.support.browser import confirm
 from tests.support.forms import fields
 from tests.support.gateway import Agent, unique
@@ -18,6 +19,12 @@ LIMITED = {
     "budget": {"limit": 1000, "sum": "amount"},
     "approval": {"quorum": 2},
 }
+
+
+def new_rule(pattern, when=""):
+    """The fields that the script adds for a new row."""
+    row = {"action": "allow", "pattern": pattern, "when": when, "window.days": list(DAYS)}
+    return {"f.rules": "n", **{f"f.rules.n.{name}": value for name, value in row.items()}}
 
 
 def submit(client, path, changes=None):
@@ -41,14 +48,24 @@ def test_the_editor_changes_only_what_was_touched_and_marks_a_bad_rule(gateway, 
     assert "budget" not in rules_of(gateway, made.agent)[1]
 
 
+def test_the_backtest_follows_the_editor_and_saves_nothing(gateway, shop, admin_page):
+    made, page = shop(), admin_page
+    for amount in (10, 200, 300):
+        made.refund(amount)
+    page.goto(f"/agents/{made.agent.name}/rules")
+    page.get_by_role("button", name="Add a rule").click()
+    page.get_by_label("Action").last.select_option("hold")
+    expect(page.locator("#backtest")).to_contain_text("Rule 2: say which operations")
+    page.get_by_label("Operations").last.fill(made.write)
+    page.get_by_label("Condition").last.fill("payload.amount > 100")
+    page.keyboard.press("Tab")
+    expect(page.locator("#backtest")).to_contain_text("2 newly held")
+    assert len(rules_of(gateway, made.agent)) == 1
+
+
 def test_a_role_gives_its_rules_and_the_matrix_and_the_check_say_so(gateway, shop, web):
     made, client, role = shop(rules=[{"allow": "@.get_order"}]), web(gateway.admin), unique("refunder")
-    rule = {
-        "f.rules": "n",
-        "f.rules.n.pattern": made.write,
-        "f.rules.n.action": "allow",
-        "f.rules.n.when": "payload.amount < 50",
-    }
+    rule = new_rule(made.write, "payload.amount < 50")
     assert submit(client, "/agents/-/new-role", {"f.name": role, **rule}).status_code == 302
     matrix = f"/agents/-/matrix?connector={made.name}&q={made.agent.name}"
     assert re.findall(r'\?call=.*?">(.*?)<', client.get(matrix).text) == ["Allowed", "No"]
@@ -102,8 +119,9 @@ def test_a_teams_admin_cannot_grant_another_teams_connector(gateway, shop, web):
     made, team = shop(), unique("team")
     own = gateway.agent(team=team)
     client = web(gateway.person("admin", team=team))
-    refused = submit(client, f"/agents/{own.name}/rules", {"f.rules": "n", "f.rules.n.pattern": made.read})
+    refused = submit(client, f"/agents/{own.name}/rules", new_rule(made.read))
     assert (refused.status_code, rules_of(gateway, own)) == (422, [])
+    assert "here is no connector" in refused.text
     assert made.agent.name not in client.get("/agents").text
     assert client.get(f"/agents/{made.agent.name}").status_code == 404
     assert client.post(f"/agents/{own.name}/keys/{made.agent.token[:12]}/revoke").status_code == 404

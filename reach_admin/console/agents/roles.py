@@ -67,6 +67,8 @@ def role(request: Request, name: str) -> HttpResponse:
         return show(request, "agents/role.html", context)
     actor.require("admin", team=team)
     editor = Editor(request, _schema(snapshot, actor, team), rules.to_form(row.document()), row.revision)
+    if request.htmx and request.method == "POST":
+        return rules.backtested(request, editor, "roles", name)
     if editor.saved("roles", name, rules.from_form, rules.place_in_form):
         return go(request, "roles")
     return show(request, "agents/role.html", {**context, "editor": editor}, status=editor.status)

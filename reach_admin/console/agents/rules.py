@@ -1,11 +1,17 @@
 """The rule editor, in which each rule is a sentence: Allow | reads of | orders.* | when | a condition."""
 
+from django.http import HttpResponse
+
 from connectors import JsonObject
 from reach_admin.access.specs import DAYS, RuleSpec
+from reach_admin.config.actions import Section, save_item
 from reach_admin.console.connectors.common import tools_of
+from reach_admin.console.pages import Request, show
 from reach_admin.console.schemaforms import schema_of, tuned, without
 from reach_admin.console.schemaforms.controls import Place
+from reach_admin.console.schemaforms.editing import REFUSALS, Editor
 from reach_admin.errors import Invalid, Problem
+from reach_admin.gateway.backtest import backtest
 from reach_admin.gateway.snapshot import Snapshot
 from reach_admin.people.actor import READERS, Actor
 from reach_admin.registry.catalog import Listing
@@ -59,6 +65,24 @@ def rules_schema(listings: list[Listing]) -> JsonObject:
         "In any order: a call needs an allow, a deny always wins, a hold makes it wait. Conditions are CEL."
     )
     return {"title": "Rules", "description": said, "type": "array", "items": rule, "x-add": "Add a rule"}
+
+
+def backtested(request: Request, editor: Editor, section: Section, name: str) -> HttpResponse:
+    """What saving the editor as it stands would have done to recent calls."""
+
+    def change() -> None:
+        save_item(request.actor, section, name, from_form(editor.form.document()), revision=editor.revision)
+
+    try:
+        return show(request, "agents/backtested.html", {"backtest": backtest(request.actor, change)})
+    except REFUSALS as error:
+        problems = list(map(_in_words, error.problems)) if isinstance(error, Invalid) else [str(error)]
+        return show(request, "agents/backtested.html", {"problems": problems}, status=422)
+
+
+def _in_words(problem: Problem) -> str:
+    number = next((part + 1 for part in problem.place if isinstance(part, int)), None)
+    return f"Rule {number}: {problem.cause}." if number and "rules" in problem.place else f"{problem}."
 
 
 def to_form(document: JsonObject) -> JsonObject:

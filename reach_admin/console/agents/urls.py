@@ -16,6 +16,7 @@ urlpatterns = [
     path("agents/<str:name>/check", explorer.check, name="check_call"),
     path("agents/<str:name>/settings", views.settings, name="agent_settings"),
     path("agents/<str:name>/pause", views.pause, name="pause_agent"),
+    path("agents/<str:name>/callback-test", views.test_callback, name="test_callback"),
     path("agents/<str:name>/delete", views.delete, name="delete_agent"),
     path("agents/<str:name>/keys", keys.create, name="new_key"),
     path("agents/<str:name>/keys/<str:prefix>/rotate", keys.rotate, name="rotate_key"),

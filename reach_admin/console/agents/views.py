@@ -19,10 +19,11 @@ from reach_admin.console.agents.common import Viewed
 from reach_admin.console.agents.reach import access
 from reach_admin.console.connectors.common import current_snapshot, naming, paged
 from reach_admin.console.connectors.forms import MODES
-from reach_admin.console.pages import Request, go, page, show
+from reach_admin.console.pages import Request, go, page, show, toast
 from reach_admin.console.schemaforms import schema_of, tuned, without
 from reach_admin.console.schemaforms.editing import Editor
 from reach_admin.errors import NotAllowed
+from reach_admin.gateway.monitoring.notifications.actions import send_callback_test
 from reach_admin.people.actor import READERS, Actor
 
 USE_COUNTED_FOR = timedelta(days=30)
@@ -49,18 +50,12 @@ def agent(request: Request, name: str) -> HttpResponse:
     }
     tools = sorted(viewed.snapshot.offered_to(caller, None), key=lambda tool: -used.get(tool.full_name, 0))
     rows = paged(request, tools, 25)
-    called = [tool for tool in tools if used.get(tool.full_name)]
     context = {
         "keys": Key.objects.filter(agent=name)[:50],
-        "rules": [
-            (rule, rule.action == "allow" and not any(map(rule.is_about, called))) for rule in caller.rules
-        ],
         "rows": rows,
         "shown": [
             (tool, access(tool, caller.team, caller.rules), used.get(tool.full_name, 0)) for tool in rows
         ],
-        "unused": len(tools) - len(called),
-        "has_history": bool(called),
     }
     return viewed.show("overview", "agent", context)
 
@@ -146,6 +141,8 @@ def edit_rules(request: Request, name: str) -> HttpResponse:
         }
     }
     editor = Editor(request, schema, rules.to_form(viewed.document()), viewed.row.revision)
+    if request.htmx and request.method == "POST":
+        return rules.backtested(request, editor, "agents", name)
     if editor.saved("agents", name, rules.from_form, rules.place_in_form):
         return go(request, "agent", name)
     return viewed.show("rules", "rules", {"editor": editor}, editor.status)
@@ -173,6 +170,13 @@ def pause(request: Request, name: str) -> HttpResponse:
         f"{name} is paused: its calls are refused and its jobs wait." if paused else f"{name} is resumed.",
     )
     return go(request, "agent", name)
+
+
+@page("admin")
+@require_POST
+def test_callback(request: Request, name: str) -> HttpResponse:
+    send_callback_test(request.actor, name)
+    return toast(HttpResponse(status=204), "The callback took a test message.")
 
 
 @page("admin")

@@ -25,9 +25,10 @@ from reach_admin.console.connectors.common import (
 )
 from reach_admin.console.connectors.creating import JUST_ADDED
 from reach_admin.console.connectors.forms import connector_schema
-from reach_admin.console.pages import Request, go, page, show
+from reach_admin.console.pages import Request, fragment, go, page, show
 from reach_admin.console.schemaforms.building import humanised
 from reach_admin.console.schemaforms.editing import Editor
+from reach_admin.gateway.monitoring import stats
 from reach_admin.gateway.probing import probe_connector
 from reach_admin.people.actor import READERS
 from reach_admin.registry.actions import switches
@@ -50,12 +51,14 @@ def connectors(request: Request) -> HttpResponse:
     rows = paged(request, found)
     since = timezone.now() - RECENT
     totals = rollups.grouped(request.actor, "connector", since, connector=[one.name for one in rows])
+    states = {row["connection"]: row for row in stats.snapshot(request.actor)}
     shown = [
         {
             "listing": one,
             "count": len(tools_of(one)),
             "waiting": waiting_in(one),
             "totals": totals.get(one.name),
+            "load": states.get(one.name),
         }
         for one in rows
     ]
@@ -74,6 +77,12 @@ def _searchable(listing: Listing) -> str:
 @page(*READERS)
 def connector(request: Request, name: str) -> HttpResponse:
     viewed = Viewed(request, name)
+    health = {
+        "load": stats.snapshot(request.actor, name)[0],
+        "history": stats.history(request.actor, name, 10),
+    }
+    if fragment(request) == "health":
+        return viewed.show("sheet", "health", health)
     offered = list(viewed.listing.tools.values()) if viewed.tools else []
     users = users_of(viewed.snapshot, request.actor, viewed.listing)
     since = timezone.now() - RECENT
@@ -92,7 +101,7 @@ def connector(request: Request, name: str) -> HttpResponse:
         "hook": hook if viewed.row.kind == "events" else None,
         "probe_now": request.session.get(JUST_ADDED) == name and request.session.pop(JUST_ADDED),
     }
-    return viewed.show("sheet", "sheet", context)
+    return viewed.show("sheet", "sheet", {**context, **health})
 
 
 def _facts(value: Json, label: str = "") -> Iterator[tuple[str, str, bool]]:

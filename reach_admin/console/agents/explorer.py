@@ -63,7 +63,11 @@ def check(request: Request, name: str) -> HttpResponse:
         context |= {"tool": tool, "form": form, "about": about}
         if request.method == "POST":
             try:
-                body = {"connection": tool.listing.name, "operation": tool.name, "payload": form.document()}
+                body: JsonObject = {
+                    "connection": tool.listing.name,
+                    "operation": tool.name,
+                    "payload": form.document(),
+                }
                 body["on_behalf_of"] = request.POST.get("on_behalf_of", "").strip() or None
                 verdict = explain(request.actor, name, body, _address(request))
                 context["verdict"] = {**verdict, **_VERDICTS[verdict["decision"]]}

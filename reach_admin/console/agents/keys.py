@@ -111,6 +111,7 @@ def _sample_call(viewed: Viewed, prefix: str) -> tuple[JsonObject | None, bool]:
     caller = viewed.caller
     offered = viewed.snapshot.offered_to(caller, caller.keys.get(prefix))
     reads = [tool for tool, approval in offered.items() if tool.effect == "read" and approval == "never"]
+    reads = [tool for tool in reads if not tool.listing.row.paused]
     samples = [(tool, *_sample_payload(tool)) for tool in reads[:_MOST_CONSIDERED]]
     if not samples:
         return None, False

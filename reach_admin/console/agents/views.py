@@ -44,7 +44,7 @@ def agents(request: Request) -> HttpResponse:
 def agent(request: Request, name: str) -> HttpResponse:
     viewed = Viewed(request, name)
     caller, since = viewed.caller, timezone.now() - USE_COUNTED_FOR
-    calls = rollups.grouped(request.actor, ("connector", "operation"), since, agent=name, purpose=rollups.ANY)
+    calls = rollups.grouped(request.actor, ("connector", "operation"), since, agent=name)
     used = {
         f"{connector}.{operation}": one.count - one.refused for (connector, operation), one in calls.items()
     }

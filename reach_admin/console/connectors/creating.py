@@ -48,7 +48,9 @@ def choose(request: Request) -> HttpResponse:
         return _import(request)
     known = [kind for kind in {**KINDS, **dict.fromkeys(kinds())} if kind in kinds()]
     cards = [(kind, *KINDS.get(kind, (kind, "From a plugin."))) for kind in known]
-    cards += [(name, *preset["description"].split(": ", 1)) for name, preset in PRESETS.items()]
+    for name, preset in PRESETS.items():
+        title, _, about = preset["description"].partition(": ")
+        cards.append((name, title, about))
     return show(request, "connectors/choose.html", {"cards": cards})
 
 

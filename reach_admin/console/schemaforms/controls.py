@@ -104,7 +104,7 @@ class Loose(Text):
     """Any value: JSON where it reads as JSON, and otherwise text."""
 
     def written(self, value: Json) -> str:
-        if isinstance(value, str) and value == value.strip() != "" and value[0] not in "[{":
+        if isinstance(value, str) and value == value.strip() != "":
             try:
                 jsontext.loads(value.encode())
             except ValueError:

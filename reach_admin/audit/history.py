@@ -7,6 +7,7 @@ from operator import or_
 from typing import Literal
 
 from django.db.models import F, Func, Q, QuerySet, TextField
+from pydantic import Field
 
 from connectors import JsonObject
 from reach_admin.audit.filters import Moment, Query, Text
@@ -17,8 +18,10 @@ from reach_admin.people.actor import READERS, Actor
 
 _APART = {
     "sign_ins": ("person.signed_", "person.sign_in", "person.sessions_"),
-    "ledger": ("audit.", "ledger.", "bodies.", "log.", "secret_key."),
-    "operation": ("calls.", "notification.", "connector.down", "connector.degraded", "connector.recovered"),
+    "events": (
+        *("audit.", "ledger.", "bodies.", "log.", "secret_key.", "calls.", "notification."),
+        *("connector.down", "connector.degraded", "connector.recovered"),
+    ),
 }
 """How the events of each kind begin. Any other event is a change of configuration."""
 _MOST_REVISIONS = 500
@@ -32,7 +35,7 @@ class Subject(Func):
 
 
 class HistoryFilters(Query):
-    kind: Literal["configuration", "sign_ins", "ledger", "operation"] = "configuration"
+    kind: Literal["configuration", "sign_ins", "events"] = "configuration"
     subject: Text | None = None
     """The name of the connector, agent, role or person, or a key's prefix."""
     actor: Text | None = None
@@ -40,6 +43,9 @@ class HistoryFilters(Query):
     """An event, or how it begins, such as `agent.`."""
     since: Moment | None = None
     until: Moment | None = None
+    after: int | None = Field(None, ge=1, lt=2**63)
+    """From the page before."""
+    limit: int = Field(50, ge=1, le=1000)
 
 
 @dataclass(frozen=True)
@@ -56,23 +62,24 @@ class RulesThen:
     """None if the entry that set them has been erased."""
 
 
-def entries(actor: Actor, filters: HistoryFilters, *, after: int | None = None, limit: int = 50) -> Happened:
+def entries(actor: Actor, filters: HistoryFilters) -> Happened:
     """Newest first."""
     kind = _starting(_APART.get(filters.kind) or [start for one in _APART.values() for start in one])
-    rows = _about(filters.subject).visible_to(actor).filter(kind if filters.kind in _APART else ~kind)  # type: ignore[attr-defined]
+    rows = _about(filters.subject, actor).filter(kind if filters.kind in _APART else ~kind)
     wanted = {
         "actor": filters.actor,
         "event__startswith": filters.event,
         "at__gte": filters.since,
         "at__lt": filters.until,
-        "id__lt": after,
+        "id__lt": filters.after,
     }
+    limit = filters.limit
     found = list(records(rows.filter(**{name: value for name, value in wanted.items() if value}), limit + 1))
     return Happened(found[:limit], found[limit - 1].id if len(found) > limit else None)
 
 
 def entry(actor: Actor, entry_id: int) -> Record:
-    found = next(records(_about(None).visible_to(actor).filter(id=entry_id), 1), None)  # type: ignore[attr-defined]
+    found = next(records(_about(None, actor).filter(id=entry_id), 1), None)
     if found is None:
         raise NotFound(f"There is no entry {entry_id} that you may read.")
     return found
@@ -114,7 +121,7 @@ def _lists_then(kind: str, name: str, version: int, *places: str) -> JsonObject:
 
 
 def _revisions(kind: str, name: str) -> Iterable[Record]:
-    rows = _about(name).filter(event__in=[f"{kind}.created", f"{kind}.changed"])
+    rows = _about(name, Actor.system()).filter(event__in=[f"{kind}.created", f"{kind}.changed"])
     batch = list(records(rows, _MOST_REVISIONS))
     while batch:
         yield from batch
@@ -122,8 +129,8 @@ def _revisions(kind: str, name: str) -> Iterable[Record]:
         batch = list(records(rows.filter(id__lt=batch[-1].id), _MOST_REVISIONS)) if more else []
 
 
-def _about(subject: str | None) -> QuerySet[LedgerEntry]:
-    rows: QuerySet[LedgerEntry] = LedgerEntry.objects.filter(call_id=None).order_by("-id")
+def _about(subject: str | None, actor: Actor) -> QuerySet[LedgerEntry]:
+    rows: QuerySet[LedgerEntry] = LedgerEntry.objects.visible_to(actor).filter(call_id=None).order_by("-id")
     return rows.alias(subject=Subject(F("facts"))).filter(subject=subject) if subject else rows
 
 

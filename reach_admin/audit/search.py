@@ -12,6 +12,7 @@ from uuid import UUID
 
 from django.db import connection, transaction
 from django.db.models import Q, QuerySet
+from django.db.models.expressions import RawSQL
 
 from connectors import JsonObject
 from reach_admin.audit import terms
@@ -21,7 +22,7 @@ from reach_admin.audit.models import Call, Facets
 from reach_admin.errors import Invalid, NotFound, Problem
 from reach_admin.people.actor import READERS, Actor
 
-__all__ = ["INTERNAL", "Filters", "Found", "calls", "each", "summary", "visible_call"]
+__all__ = ["INTERNAL", "Filters", "Found", "calls", "each", "summaries", "summary", "visible_call"]
 
 INTERNAL = ("preview", "precheck", "choices", "reconcile", "fallback", "shadow", "probe")
 """The purposes of the reads that the gateway makes by itself."""
@@ -79,6 +80,23 @@ def summary(call: Call) -> JsonObject:
         "parent_id": call.parent_id and str(call.parent_id),
         "purpose": call.purpose,
     }
+
+
+def summaries(found: list[Call]) -> list[JsonObject]:
+    """With each call's first few `resources` and `approvers`, in one query."""
+    named = RawSQL(
+        "ARRAY(SELECT term FROM unnest(terms) term WHERE term ~ '^(resource|approver)=' LIMIT 20)", ()
+    )
+    held = dict(Call.objects.filter(id__in=[call.id for call in found]).values_list("id", named))
+
+    def values(call: Call, field: str) -> list[str]:
+        start = terms.exact(field, "")
+        return sorted(term.removeprefix(start) for term in held.get(call.id, ()) if term.startswith(start))
+
+    return [
+        {**summary(call), "resources": values(call, "resource"), "approvers": values(call, "approver")}
+        for call in found
+    ]
 
 
 def _cursor(after: UUID | str | None) -> UUID | None:

@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from functools import cached_property
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from connectors import JsonObject
 from reach_admin.audit import history, reading, search, waterfall
 from reach_admin.audit.models import Call
@@ -128,14 +130,18 @@ class Trace:
         for group in sorted(groups, key=lambda group: group[0].start + group[0].depth):
             yield from group
 
-    def neighbours(self) -> tuple[Call | None, Call | None]:
-        """The calls before and after it in its agent's session."""
+    def session(self) -> QuerySet[Call]:
+        """Its agent's calls in the same session, oldest first."""
         call = self.call
-        if not call.session_id:
-            return None, None
-        session = Call.objects.visible_to(self.actor).defer("terms")
-        session = session.filter(session_id=call.session_id, agent=call.agent, parent_id=None)
-        return session.filter(id__lt=call.id).last(), session.filter(id__gt=call.id).first()
+        calls: QuerySet[Call] = Call.objects.visible_to(self.actor).defer("terms").order_by("id")
+        together = calls.filter(session_id=call.session_id, agent=call.agent, parent_id=None)
+        return together if call.session_id else calls.none()
+
+    def neighbours(self) -> tuple[Call | None, Call | None]:
+        """The calls before and after it in its session."""
+        return self.session().filter(id__lt=self.call.id).last(), self.session().filter(
+            id__gt=self.call.id
+        ).first()
 
     def shown(self) -> JsonObject:
         before, after = self.neighbours()

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.http import StreamingHttpResponse
 from django.urls import path
 from drf_spectacular.utils import OpenApiParameter
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -20,11 +20,6 @@ from reach_admin.audit.filters import Filters
 from reach_admin.audit.trace import trace
 from reach_admin.gateway import replay
 from reach_admin.people.actor import READERS
-
-
-class EntryPaging(BaseModel):
-    limit: int = Field(50, ge=1, le=1000)
-    after: int | None = Field(None, ge=1, lt=2**63)
 
 
 class Format(BaseModel):
@@ -67,7 +62,7 @@ class CallsView(RecordView):
         """The calls that match every filter, newest first."""
         filters, paging = Filters.parse(request.query_params), self.query(Paging)
         found = search.calls(self.actor, filters, after=paging.after, limit=paging.limit)
-        return self.listed([search.summary(call) for call in found.calls], found.next)
+        return self.listed(search.summaries(found.calls), found.next)
 
 
 class CallView(RecordView):
@@ -113,11 +108,10 @@ class ExportView(RecordView):
 
 
 class HistoryView(RecordView):
-    @documented("list_history", response=Page, query=parameters(history.HistoryFilters, EntryPaging))
+    @documented("list_history", response=Page, query=parameters(history.HistoryFilters))
     def get(self, request: Request) -> Response:
         """Configuration changes with before and after, or sign-ins, newest first."""
-        filters, paging = history.HistoryFilters.parse(request.query_params), self.query(EntryPaging)
-        found = history.entries(self.actor, filters, after=paging.after, limit=paging.limit)
+        found = history.entries(self.actor, history.HistoryFilters.parse(request.query_params))
         return self.listed([entry.shown() for entry in found.entries], found.next)
 
 

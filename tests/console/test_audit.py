@@ -1,0 +1,107 @@
+import re
+from uuid import uuid4
+
+from playwright.sync_api import expect
+
+from reach_admin.audit.waterfall import Span
+from reach_admin.console.audit import drawing
+from tests.support.gateway import call_id
+
+HOLD = [{"allow": "@.*"}, {"hold": "@.refund", "when": "payload.amount > 100"}]
+
+
+def test_who_refunded_an_order_who_approved_it_and_under_which_rule(gateway, shop, auditor_page, tmp_path):
+    made, order, page = shop(rules=HOLD), uuid4().hex[:10], auditor_page
+    made.get(order, session_id="complaint")
+    held = made.refund(120, order, session_id="complaint", reason="商品破损")
+    gateway.approver.approve(held, comment="Photo checked.").raise_for_status()
+    made.agent.outcome(held)
+    gateway.apply(agents={made.agent.name: {"rules": [{"allow": made.read}]}})
+
+    page.goto("/audit")
+    page.get_by_label("Words in the arguments").fill(f"{order} 破损")
+    page.keyboard.press("Enter")
+    expect(page.locator("#found tbody tr")).to_have_count(1)
+    expect(page.locator("#found")).to_contain_text(f"decided by {gateway.approver.name}")
+    assert order in page.url
+    with page.expect_download() as exported:
+        page.get_by_role("button", name="CSV").click()
+    assert exported.value.path().read_text().count(call_id(held)) == 4
+
+    page.get_by_role("link", name=made.write).click()
+    expect(page.locator(".page-head")).to_contain_text(f"Called by {made.agent.name}")
+    expect(page.locator(".page-head")).to_contain_text(f"Approved by {gateway.approver.name}")
+    expect(page.locator(".waterfall .person")).to_contain_text("waiting for approval")
+    page.get_by_text("All of its rules as they stood").click()
+    expect(page.locator("#rules ol li").last).to_have_text(
+        f"hold {made.write} when payload.amount > 100 Cited"
+    )
+
+    page.get_by_role("link", name="Previous").click()
+    expect(page.locator("h1")).to_contain_text(made.read)
+    page.get_by_role("button", name="Replay this call").click()
+    expect(page.locator("h1")).to_contain_text("Same")
+    expect(page.get_by_text("compared and not kept")).to_be_visible()
+
+
+def test_what_agents_and_upstreams_write_stays_text(gateway, shop, upstream, web):
+    markup = "<img src=x>"
+    upstream.on("GET", {markup: markup})
+    made, client = shop(read={"result": {"select": "values(@)"}}), web(gateway.admin)
+    path = f"/audit/calls/{call_id(made.get(markup, session_id=markup, reason=markup))}"
+    replayed = client.post(f"{path}/replay", data={"whole_trace": ""}).headers["location"]
+    for url in (f"/audit?q={markup}", path, f"{path}/session", replayed):
+        text = client.get(url).raise_for_status().text
+        assert markup not in text and "&lt;img src=x&gt;" in text, url
+    assert "Given to the agent" in client.get(path).text
+
+
+def test_refused_calls_have_pages_too(gateway, shop, web):
+    made, client = shop(rules=[{"allow": "@.refund"}]), web(gateway.auditor)
+    stranger = gateway.http.post(f"{gateway.url}/api/call", json={}).json()
+    for call in (made.get(), made.agent.call("no.such"), made.refund("many"), stranger):
+        response = client.get(f"/audit/calls/{call_id(call)}")
+        assert response.status_code == 200 or call is stranger  # A flood of bad keys is only counted.
+        assert response.status_code == 404 or call["error"]["type"] in response.text
+
+
+def test_a_bad_filter_keeps_the_form(gateway, web):
+    for path in ("/audit", "/audit/history"):
+        response = web(gateway.auditor).get(path, params={"since": "last week"})
+        assert (response.status_code, 'value="last week"' in response.text) == (422, True)
+
+
+def test_a_change_is_shown_before_and_after(gateway, shop, web):
+    made, client = shop(rules=HOLD), web(gateway.auditor)
+    rules = [{"allow": f"{made.name}.*"}, {"hold": made.write, "when": "payload.amount > 500"}]
+    gateway.apply(agents={made.agent.name: {"rules": rules}})
+    listed = client.get("/audit/history", params={"subject": made.agent.name}).text
+    changed, created = (client.get(url).text for url in re.findall(r"/audit/history/\d+", listed))
+    assert re.search(r'class="removed">\s*when: payload.amount &gt; 100', changed)
+    assert re.search(r'class="added">\s*when: payload.amount &gt; 500', changed)
+    assert 'class="removed"' not in created and gateway.admin.name in created
+    assert made.write in client.get(f"/audit/unused/{made.agent.name}").text
+
+
+def test_another_team_sees_none_of_it(gateway, shop, web):
+    made, elsewhere = shop(), shop()
+    path, client = (
+        f"/audit/calls/{call_id(made.refund())}",
+        web(gateway.person("admin", connector=elsewhere.name)),
+    )
+    entry = gateway.auditor.get("audit/history", subject=made.name).json()["results"][0]["id"]
+    for url in (path, f"{path}/session", f"/audit/history/{entry}", f"/audit/unused/{made.agent.name}"):
+        assert client.get(url).status_code == 404, url
+    assert [client.post(f"{path}/{verb}").status_code for verb in ("replay", "rerun")] == [404, 404]
+    for response in (client.get("/audit"), client.post("/audit/export", data={"format": "jsonl"})):
+        assert made.name not in response.raise_for_status().text
+
+
+def test_a_long_wait_leaves_room_for_the_work():
+    hour = 3_600_000
+    spans = [
+        Span("stage", "decide", 0, 10),
+        Span("person", "wait", 10, hour),
+        Span("upstream", "run", hour + 10, 90),
+    ]
+    assert [round(float(bar.width)) for bar in drawing.bars(spans)] == [9, 13, 78]

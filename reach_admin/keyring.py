@@ -1,9 +1,13 @@
 """The installation's keys, all derived from secrets that are kept outside the database."""
 
+import fcntl
 import hmac
 import os
 import secrets
-from functools import cache
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -15,6 +19,9 @@ from reach_admin import home
 from reach_admin.errors import Unavailable
 
 SHORTEST_SECRET = 32
+NOTICED_WITHIN = 1
+"""Seconds after which every process uses a key that was added to the file."""
+_last_read: list[dict[str, "Key"]] = []
 
 
 class Key:
@@ -33,13 +40,24 @@ def secret_file() -> Path:
     return home.folder() / "secret_key"
 
 
-@cache
-def keys() -> dict[str, Key]:
+def keys(*, fresh: bool = False) -> dict[str, Key]:
     """Every key by its id. The first is current; the others open and verify what they once wrote."""
-    texts = (os.environ.get("REACH_SECRET_KEY") or _stored_secrets()).split()
-    if not texts or min(map(len, texts)) < SHORTEST_SECRET:
-        raise Unavailable(f"A secret key needs at least {SHORTEST_SECRET} characters, without spaces.")
-    return {key.id: key for key in map(Key, texts)}
+    if fresh:
+        _keys_during.cache_clear()
+    return _keys_during(time.monotonic() // NOTICED_WITHIN)
+
+
+def is_from_environment() -> bool:
+    return bool(os.environ.get("REACH_SECRET_KEY"))
+
+
+def add_key() -> Key:
+    """Puts a new secret first in the data folder's file. Running processes take it up by themselves."""
+    path = secret_file().resolve()
+    with secret_file().with_suffix(".lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        write_durably(path, [_new_secret(), _stored_secrets().encode()], replace=True)
+    return next(iter(keys(fresh=True).values()))
 
 
 def current() -> Key:
@@ -53,23 +71,59 @@ def encrypt(value: Json) -> bytes:
 
 def decrypt(sealed: bytes | memoryview) -> Json:
     sealed = bytes(sealed)
-    key = keys().get(sealed[:4].hex())
+    key = keys().get(sealed[:4].hex()) or keys(fresh=True).get(sealed[:4].hex())
     if key is None:
         raise Unavailable(f"This was encrypted with the secret key {sealed[:4].hex()}, which is missing.")
     return jsontext.loads(key.cipher.decrypt(sealed[4:16], sealed[16:], None))
+
+
+def write_durably(path: Path, pieces: Iterable[bytes], *, replace: bool = False, mode: int = 0o600) -> None:
+    """The file appears whole and safely on disk, or not at all. Raises FileExistsError unless `replace`."""
+    with NamedTemporaryFile(dir=path.parent, prefix=".draft-", delete=False) as draft:
+        try:
+            draft.writelines(pieces)
+            draft.flush()
+            os.fchmod(draft.fileno(), mode)
+            os.fsync(draft.fileno())
+            (os.replace if replace else os.link)(draft.name, path)
+        finally:
+            Path(draft.name).unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+@lru_cache(maxsize=1)
+def _keys_during(_period: float) -> dict[str, Key]:
+    if not is_from_environment() and _last_read:
+        # A running process only gains keys: a file that is gone, half edited or another's changes nothing.
+        with suppress(OSError, ValueError, Unavailable):
+            found = _parsed(secret_file().read_text("utf-8-sig"))
+            if found.keys() >= _last_read[0].keys():
+                _last_read[0] = found
+    else:
+        _last_read[:] = [_parsed(os.environ.get("REACH_SECRET_KEY") or _stored_secrets())]
+    return _last_read[0]
+
+
+@lru_cache(maxsize=1)
+def _parsed(text: str) -> dict[str, Key]:
+    texts = text.split()
+    if not texts or min(map(len, texts)) < SHORTEST_SECRET:
+        raise Unavailable(f"A secret key needs at least {SHORTEST_SECRET} characters, without spaces.")
+    return {key.id: key for key in map(Key, texts)}
 
 
 def _stored_secrets() -> str:
     path = secret_file()
     if not path.exists():
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with NamedTemporaryFile("w", dir=path.parent) as draft:
-            draft.write(secrets.token_urlsafe(48) + "\n")
-            draft.flush()
-            os.fsync(draft.fileno())
-            # Linking fails if another process got there first, where renaming would replace its key.
-            try:
-                os.link(draft.name, path)
-            except FileExistsError:
-                return path.read_text()
-    return path.read_text()
+        with suppress(FileExistsError):  # Another process got there first.
+            write_durably(path, [_new_secret()])
+    return path.read_text("utf-8-sig")
+
+
+def _new_secret() -> bytes:
+    return f"{secrets.token_urlsafe(48)}\n".encode()

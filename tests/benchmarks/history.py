@@ -72,7 +72,11 @@ def configuration(connectors=200, agents=1000, url="http://127.0.0.1:9"):
     return {
         "connectors": {f"shop-{n}": {**shop, "team": _team(n)} for n in range(connectors)},
         "agents": {
-            f"agent-{n}": {"team": _team(n % connectors), "rules": rules(f"shop-{n % connectors}")}
+            f"agent-{n}": {
+                "team": _team(n % connectors),
+                "on_behalf_of": ["customer-*"],
+                "rules": rules(f"shop-{n % connectors}"),
+            }
             for n in range(agents)
         },
     }

@@ -1,13 +1,21 @@
+from base64 import b64encode
+from uuid import UUID
+
+from django.http import StreamingHttpResponse
 from django.urls import path
-from drf_spectacular.utils import OpenApiParameter
 from pydantic import BaseModel, Field
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
 from connectors import JsonObject
-from reach_admin.api.admin.base import AdminView, documented
-from reach_admin.audit.proof import feed
+from reach_admin.api.admin.base import AdminView, Body, documented
+from reach_admin.api.admin.calls import parameters
+from reach_admin.audit.filters import Filters
+from reach_admin.audit.proof import evidence, feed, sealing, standing
+from reach_admin.audit.proof.subjects import Subject
+from reach_admin.errors import Invalid
+from reach_admin.gateway import erasure
 from reach_admin.people.actor import READERS
 
 
@@ -23,18 +31,20 @@ class FeedPage(BaseModel):
     next: str | None
 
 
-def _parameters(query: type[BaseModel]) -> list[OpenApiParameter]:
-    schema = query.model_json_schema()
-    required = schema.get("required", ())
-    return [
-        OpenApiParameter(name, one, required=name in required) for name, one in schema["properties"].items()
-    ]
+class EvidenceQuery(BaseModel):
+    call_id: UUID | None = None
+
+
+class Erase(Body):
+    subject: Subject
+    reason: str = Field("", max_length=2000)
+    dry_run: bool = False
 
 
 class FeedView(AdminView):
     roles = READERS
 
-    @documented("read_feed", response=FeedPage, query=_parameters(FeedQuery))
+    @documented("read_feed", response=FeedPage, query=parameters(FeedQuery))
     def get(self, request: Request) -> Response:
         """Sealed entries in order. Store `cursor`, and ask with it again: nothing is skipped or repeated."""
         query = self.query(FeedQuery)
@@ -47,4 +57,88 @@ class FeedView(AdminView):
         )
 
 
-urlpatterns = [path("audit/feed", FeedView.as_view())]
+class CheckpointView(AdminView):
+    roles = READERS
+
+    @documented("get_checkpoint")
+    def get(self, request: Request) -> Response:
+        """The latest signed checkpoint, and the keys that check it, the current one first."""
+        sealing.checkpoint()
+        now = standing.standing(self.actor)
+        return Response(
+            {name: getattr(now, name) for name in ("origin", "size", "checkpoint", "public_keys")}
+        )
+
+
+class InclusionView(AdminView):
+    roles = READERS
+
+    @documented("prove_inclusion")
+    def get(self, request: Request, position: int) -> Response:
+        return _proof(*standing.inclusion(self.actor, position))
+
+
+class ConsistencyView(AdminView):
+    roles = READERS
+
+    @documented("prove_consistency")
+    def get(self, request: Request, size: int) -> Response:
+        """The proof that the latest checkpoint extends the one of that size."""
+        return _proof(*standing.consistency(self.actor, size))
+
+
+def _proof(checkpoint: str, hashes: list[bytes]) -> Response:
+    return Response({"checkpoint": checkpoint, "proof": [b64encode(one).decode() for one in hashes]})
+
+
+class VerificationView(AdminView):
+    roles = READERS
+
+    @documented("get_verification")
+    def get(self, request: Request) -> Response:
+        now = standing.standing(self.actor)
+        fields = ("ok", "finished_at", "seconds", "entries", "erased", "archived", "problem", "entry_id")
+        latest = now.verification and {name: getattr(now.verification, name) for name in fields}
+        return Response(
+            {"latest": latest, "verifying": now.verifying, "deliveries": list(map(vars, now.deliveries))}
+        )
+
+    @documented("request_verification", status=202)
+    def post(self, request: Request) -> Response:
+        standing.request_verification(self.actor)
+        return Response({"verifying": True}, 202)
+
+
+class EvidenceView(AdminView):
+    roles = READERS
+
+    @documented("get_evidence", response=bytes, query=parameters(EvidenceQuery, Filters))
+    def get(self, request: Request) -> StreamingHttpResponse:
+        """For one call, or the calls that match the filters. `audit verify-evidence` checks it offline."""
+        call_id, filters = self.query(EvidenceQuery).call_id, Filters.parse(request.query_params)
+        if bool(call_id) == bool(filters.given()):
+            raise Invalid("Give either `call_id` or a search's filters.")
+        return evidence.download(
+            evidence.of_call(self.actor, call_id) if call_id else evidence.of_search(self.actor, filters)
+        )
+
+
+class EraseView(AdminView):
+    roles = ("admin",)
+
+    @documented("erase", Erase)
+    def post(self, request: Request) -> Response:
+        """Erases a subject's arguments and results for good, in every copy. Facts and proofs stay."""
+        asked = self.body(Erase)
+        return Response(vars(erasure.erase(self.actor, asked.subject, asked.reason, dry_run=asked.dry_run)))
+
+
+urlpatterns = [
+    path("audit/feed", FeedView.as_view()),
+    path("audit/checkpoint", CheckpointView.as_view()),
+    path("audit/inclusion/<int:position>", InclusionView.as_view()),
+    path("audit/consistency/<int:size>", ConsistencyView.as_view()),
+    path("audit/verification", VerificationView.as_view()),
+    path("audit/evidence", EvidenceView.as_view()),
+    path("audit/erase", EraseView.as_view()),
+]

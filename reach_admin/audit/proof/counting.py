@@ -38,7 +38,8 @@ _ADD = f"""
             AS periods (seconds, oldest)
     WHERE minute >= oldest AND (first OR seconds > 0)
     GROUP BY {", ".join(map(str, range(1, len(DIMENSIONS) + 5)))}
-    ON CONFLICT ({_KEY}) DO UPDATE SET {", ".join(f"{name} = known.{name} + excluded.{name}" for name in SUMS)}"""
+    ON CONFLICT ({_KEY}) DO UPDATE
+    SET {", ".join(f"{name} = known.{name} + excluded.{name}" for name in SUMS)}"""
 _GIVEN = ("measure", "minute", "first", "bucket", *DIMENSIONS, "count", "duration", "before", "after")
 
 

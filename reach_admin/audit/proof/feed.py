@@ -1,4 +1,4 @@
-"""The ledger in the order of its leaves. Positions have no gaps and never change, so a cursor skips nothing."""
+"""The ledger in leaf order. Positions have no gaps and never change, so a cursor skips nothing."""
 
 from dataclasses import dataclass
 

@@ -15,7 +15,8 @@ from itertools import accumulate
 from math import inf
 from typing import Any, Literal
 
-from django.db.models import DateTimeField, F, Func, Q, QuerySet, Sum, Value
+from django.db.models import DateTimeField, F, FloatField, Func, Q, QuerySet, Sum, Value
+from django.db.models.functions import Cast
 from django.utils import timezone
 
 from reach_admin.audit.proof.counting import ALL_TIME, DAY, DIMENSIONS, HOUR, MINUTE, SUMS, oldest_kept
@@ -158,12 +159,15 @@ def _summed(rows: QuerySet[Any], by: Sequence[str]) -> dict[tuple[Any, ...], Tot
     sums = {
         "errors": Sum("count", filter=Q(status__in=FAILED), default=0),
         "refused": Sum("count", filter=~Q(status__in=(*SUCCEEDED, *FAILED, "approved")), default=0),
-        **{f"all_{name}": Sum(name) for name in SUMS},
+        # As floats, exact up to 2**53, because a sum of bigints comes back as a slow decimal.
+        **{f"all_{name}": Sum(Cast(name, FloatField())) for name in SUMS},
     }
     found = {}
     for row in rows.values("measure", *by).annotate(**sums).values_list(*by, *sums):
         errors, refused, count, duration, before, after, *buckets = row[len(by) :]
-        found[row[: len(by)]] = Totals(count, errors, refused, duration, before, after, buckets)
+        found[row[: len(by)]] = Totals(
+            int(count), errors, refused, duration, int(before), int(after), list(map(int, buckets))
+        )
     return found
 
 

@@ -10,7 +10,9 @@ from connectors import JsonObject
 from reach_admin.audit.proof import bulk, counting, merkle, notes
 from reach_admin.audit.proof.models import LOWEST_STORED_HEIGHT, Log, Node, Unsealed
 from reach_admin.audit.proof.vouching import Voucher
+from reach_admin.audit.recording import record
 from reach_admin.errors import Conflict, Invalid
+from reach_admin.people.actor import Actor
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +24,8 @@ Sealable = tuple[int, bytes, JsonObject]
 _TAKE = """
     WITH taken AS (
         DELETE FROM reach_unsealed WHERE entry_id = ANY(ARRAY(
-            SELECT entry_id FROM reach_unsealed WHERE refused_by IS DISTINCT FROM %s ORDER BY entry_id LIMIT %s))
+            SELECT entry_id FROM reach_unsealed WHERE refused_by IS DISTINCT FROM %s
+            ORDER BY entry_id LIMIT %s))
         RETURNING entry_id, at)
     SELECT entry_id, convert_to(facts, 'UTF8'), mac FROM taken LEFT JOIN LATERAL (
         SELECT facts, mac FROM reach_ledger WHERE id = entry_id AND at = taken.at
@@ -61,6 +64,24 @@ def checkpoint() -> str:
     log = Log.objects.get()
     trusted_edge(log)
     return log.checkpoint
+
+
+def start_new_origin(actor: Actor) -> str:
+    """For a restored ledger. Returns its first checkpoint.
+
+    The log that was backed up may have gone on to sign larger trees, which this one will not extend.
+    """
+    actor.require("admin")
+    seal()
+    with transaction.atomic():
+        log = Log.objects.select_for_update().get()
+        edge = trusted_edge(log)
+        cited = {"origin": log.origin, "size": log.size, "root": edge.root().hex()}
+        # Origins sort by age, so that a restore can be told from a return to an older head.
+        log.origin = f"{log.name}/{timezone.now():%Y%m%dT%H%M%S.%fZ}"
+        record(actor, "log.restored", {"checkpoint": log.checkpoint}, subject=log.origin, continues=cited)
+        sign(log, edge)
+    return checkpoint()
 
 
 def backlog() -> int:

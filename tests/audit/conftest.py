@@ -1,0 +1,1 @@
+from tests.support.ledger import ledger  # noqa: F401

@@ -134,10 +134,15 @@ def test_a_high_error_rate_fades_and_a_breaker_outweighs_a_fallback():
     now, known = timezone.now(), Health()
     verdicts.count_calls(known, 990, 10, now)
     assert verdicts.judge(known, "closed", now)[0] == "healthy"
-    assert verdicts.judge(known, "open", now)[0] == "down"
+    known.state, known.cause = verdicts.judge(known, "open", now)
+    assert verdicts.judge(known, "half_open", now) == ("down", "Its circuit breaker opened.")
+    # A process that has no calls to try stays half open, while the others have recovered.
+    verdicts.count_calls(known, 991, 10, now)
+    known.state, _ = verdicts.judge(known, "half_open", now)
+    assert known.state == "healthy"
 
     now += timedelta(hours=1)
-    verdicts.count_calls(known, 1000, 20, now)
+    verdicts.count_calls(known, 1001, 20, now)
     known.state, cause = verdicts.judge(known, "closed", now)
     assert (known.state, cause) == ("degraded", "50% of its recent calls failed.")
     assert verdicts.judge(known, "closed", now + timedelta(minutes=3))[0] == "degraded"

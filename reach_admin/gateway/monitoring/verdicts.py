@@ -50,10 +50,9 @@ def count_probe(health: Health, probed: "Probed", now: datetime) -> None:
 
 def judge(health: Health, breaker: str, now: datetime) -> tuple[str, str]:
     """The state and its cause, for a connector that nobody has paused."""
-    probed_last = health.probed_at and (not health.called_at or health.probed_at > health.called_at)
-    # With no calls to try it, a breaker stays half open for ever, so a good probe has the last word.
-    cleared = probed_last and not health.probe_failures
-    if not cleared and (breaker == "open" or (breaker == "half_open" and health.state == "down")):
+    if breaker == "open":
+        # What succeeds now may be a fallback's doing, so only a later call or probe can clear it.
+        health.faults_in_a_row = max(health.faults_in_a_row, 1)
         return "down", "Its circuit breaker opened."
     if health.faults_in_a_row >= FAULTS_FOR_DOWN:
         return "down", f"{health.faults_in_a_row} calls in a row failed."

@@ -192,7 +192,7 @@ def test_the_guard_keeps_a_teams_callback_off_the_gateways_machine(gateway, hook
         ({"secret": "hunter2"}, "bytes in base64"),
         ({"secret": None}, "go together"),
         ({"url": "json://127.0.0.1"}, "either `url` or `webhook`"),
-        ({"webhook": None, "secret": None, "url": "hunter2"}, "not an Apprise URL"),
+        ({"webhook": None, "secret": None, "url": "slack://hunter2"}, "not an Apprise URL"),
     ],
 )
 def test_a_bad_channel_is_refused_without_quoting_it(gateway, hook, definition, cause):

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from urllib.parse import urlsplit
 
 from django.db import transaction
@@ -8,7 +10,7 @@ from reach_admin.errors import Invalid, Problem
 from reach_admin.people.actor import Actor
 from reach_admin.registry import checks
 from reach_admin.registry.changes import Change, check_revision
-from reach_admin.registry.installation import InstallationSpec
+from reach_admin.registry.installation import Channel, InstallationSpec
 from reach_admin.registry.models import Installation
 from reach_admin.registry.validation import public, revealed, validate, with_stored_secrets
 
@@ -36,14 +38,27 @@ def save_settings(
         return None
     checks.needs_own_machine(actor, checks.secret_sources(spec))
     for name, channel in spec.notifications.items():
-        if channel.webhook:
-            address = HostAccess("address", urlsplit(channel.webhook).hostname or "")
-            checks.needs_own_machine(actor, [address], "notifications", name, "webhook")
-        if channel.url and channel.url.source == "secret" and "://" not in channel.url.reference:
-            raise Invalid(Problem(("notifications", name, "url"), "not an Apprise URL, such as slack://..."))
+        if revealed(channel) != stored.get("notifications", {}).get(name):
+            _check_channel(actor, name, channel)
     change = Change("settings", "installation", row.definition, public(spec), public(spec) == row.definition)
     row.definition, row.sealed = public(spec), keyring.encrypt(revealed(spec))
     row.version = row.revision = Installation.next_version()
     row.save()
     change.record(actor, row.version)
     return change
+
+
+def _check_channel(actor: Actor, name: str, channel: Channel) -> None:
+    if channel.webhook:
+        address = HostAccess("address", urlsplit(channel.webhook).hostname or "")
+        checks.needs_own_machine(actor, [address], "notifications", name, "webhook")
+    if channel.url and channel.url.source == "secret" and _apprise_refuses(channel.url.reference):
+        cause = "not an Apprise URL, such as slack://TOKEN_A/TOKEN_B/TOKEN_C, or one with a part missing"
+        raise Invalid(Problem(("notifications", name, "url"), cause))
+
+
+def _apprise_refuses(url: str) -> bool:
+    # In a process of its own, because Apprise's plugins would stay in a web worker's memory for good.
+    program = "import sys, apprise; print(apprise.Apprise().add(sys.stdin.buffer.read().decode()))"
+    asked = subprocess.run([sys.executable, "-P", "-c", program], input=url.encode(), capture_output=True)
+    return asked.stdout.strip() == b"False"

@@ -153,7 +153,7 @@ def test_a_page_left_open_cannot_resend_a_write_again(gateway, shop, upstream, w
 
 def test_retries_and_discards_dead_letters_together(gateway, shop, upstream, page_for):
     upstream.on("GET", 500)
-    made = shop(route="queue", resilience={"retries": 0})
+    made = shop(route="queue", resilience={"retries": 0, "breaker_failures": 1000})
     calls = [made.get(order, wait=30) for order in "12"]
     assert [call["status"] for call in calls] == ["dead", "dead"]
     upstream.on("GET", {})
@@ -172,7 +172,9 @@ def test_the_queue_says_what_each_call_waits_for(gateway, shop, web):
     held = made.refund()
     gateway.switch(f"connectors/{made.name}/pause", paused=True)
     gateway.approver.approve(held)
-    eventually(lambda: "resumed" in client.get("/approvals/queued", params={"connection": made.name}).text)
+    eventually(
+        lambda: "admin to resume" in client.get("/approvals/queued", params={"connection": made.name}).text
+    )
 
 
 def test_a_stale_decision_changes_nothing_and_keeps_the_comment(gateway, shop, web):
@@ -208,6 +210,7 @@ def test_text_stays_text_and_nothing_is_invisible(gateway, shop, upstream, web):
     upstream.on("GET", {text: [{text: text}]})
     note = {"type": "string", "description": text}
     schema = {"type": "object", "properties": {"order_id": {"type": "string"}, "note": note}}
+    schema["required"] = ["order_id", "note"]
     made = shop(write={**PREVIEWED, "input": schema, "summary": "Note {note}"}, agent={"on_behalf_of": ["*"]})
     held = made.agent.call(
         made.write, {"order_id": "42", "note": text}, reason=text, session_id=text, on_behalf_of=text

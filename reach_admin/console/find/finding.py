@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import Q, Value
+from django.db.models import QuerySet, Value
 from django.db.models.functions import Concat, Length
 from django.urls import reverse
 
@@ -17,9 +17,9 @@ from reach_admin.jobs.models import Job
 from reach_admin.jobs.states import NEEDS_ATTENTION
 from reach_admin.people.actor import READERS, Actor
 from reach_admin.registry.models import Connector, Operation
+from reach_admin.tokens import PREFIX_LENGTH
 
 MOST = 8
-PREFIX_LENGTH = 12
 _FOR_A_PERSON = ("pending_approval", *NEEDS_ATTENTION)
 
 
@@ -64,9 +64,11 @@ def _uuid(text: str) -> UUID | None:
 def matches(actor: Actor, text: str) -> list[Group]:
     groups = [_group("Waiting for a person", _jobs(actor, text))]
     if actor.has_anywhere(*READERS):
+        connectors = _named(Connector.objects.visible_to(actor), text, "connector")
+        agents = _named(Agent.objects.visible_to(actor), text, "agent")
         groups += [
-            _group("Connectors", _connectors(actor, text), reverse("connectors", query={"q": text})),
-            _group("Agents", _agents(actor, text), reverse("agents", query={"q": text})),
+            _group("Connectors", connectors, reverse("connectors", query={"q": text})),
+            _group("Agents", agents, reverse("agents", query={"q": text})),
             _group("Operations", _operations(actor, text)),
             _group("Calls", _calls(actor, text), reverse("audit", query={"q": text})),
         ]
@@ -87,18 +89,9 @@ def _jobs(actor: Actor, text: str) -> Iterator[Hit]:
             yield Hit(summary, reverse("approval", args=[job.id]), job.agent, job.state, job.created_at)
 
 
-def _connectors(actor: Actor, text: str) -> Iterator[Hit]:
-    named = Q(name__icontains=text) | Q(definition__description__icontains=text)
-    for row in Connector.objects.visible_to(actor).filter(named).order_by(Length("name"), "name")[: MOST + 1]:
-        yield Hit(
-            row.name, reverse("connector", args=[row.name]), row.definition.get("description", ""), row.mode
-        )
-
-
-def _agents(actor: Actor, text: str) -> Iterator[Hit]:
-    named = Q(name__icontains=text) | Q(definition__purpose__icontains=text)
-    for row in Agent.objects.visible_to(actor).filter(named).order_by(Length("name"), "name")[: MOST + 1]:
-        yield Hit(row.name, reverse("agent", args=[row.name]), row.definition.get("purpose", ""), row.mode)
+def _named(rows: QuerySet[Connector] | QuerySet[Agent], text: str, place: str) -> Iterator[Hit]:
+    for row in rows.filter(name__icontains=text).order_by(Length("name"), "name")[: MOST + 1]:
+        yield Hit(row.name, reverse(place, args=[row.name]), row.definition.get("description", ""), row.mode)
 
 
 def _operations(actor: Actor, text: str) -> Iterator[Hit]:

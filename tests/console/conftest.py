@@ -3,6 +3,8 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support.browser import chromium, open_page, web_client
+from tests.support.tenant import Tenant
+from tests.support.upstream import Upstream
 
 
 # Not for the session: while Playwright is open, no async test can run on its thread.
@@ -47,3 +49,10 @@ def web(gateway):
     """Makes an HTTP client with a person's session, which is many times quicker than a browser."""
     with ExitStack() as clients:
         yield lambda person: clients.enter_context(web_client(gateway.url, person))
+
+
+@pytest.fixture(scope="session")
+def tenant(gateway):
+    """For tests that only look."""
+    with Upstream() as upstream:
+        yield Tenant(gateway, upstream)

@@ -1,0 +1,153 @@
+"""Times every console page on the installation in REACH_HOME, which must be a throwaway one.
+
+python -m tests.benchmarks.history 1000000 --configure
+python -m tests.benchmarks.console [--waiting 100000] [--runs 20] [--only PATTERN]
+
+Pages go through all of Django's middleware in this process. CPU is Python's and Postgres's together.
+"""
+
+import argparse
+import re
+import sys
+import time
+from datetime import timedelta
+from statistics import median, quantiles
+from uuid import uuid4
+
+import psutil
+
+from reach_admin.cli.installation import opened
+
+LIMIT_MS = 200
+PEOPLE = {"everything": None, "one-team": "team-3"}
+VARIANTS = [
+    *(f"/overview{part}?range={span}" for part in ("", "/agents", "/tools") for span in ("7d", "30d")),
+    "/overview?connection=shop-3",
+    "/overview?agent=agent-3",
+    "/approvals?for=anyone",
+    "/approvals?agent=nobody",
+    *(
+        f"/{page}?q={sought}"
+        for page in ("find", "audit")
+        for sought in ("shop-3", "refund", "上海", "nothing")
+    ),
+]
+
+
+def add_waiting_jobs(count):
+    """Nine in ten are held and the rest queued, spread over the first connectors and their agents."""
+    from django.utils import timezone
+
+    from reach_admin import keyring
+    from reach_admin.audit.ids import new_call_id
+    from reach_admin.jobs.models import Job
+
+    now, payload = timezone.now(), {"id": "10086", "amount": 480, "note": "damaged in transit"}
+    shown = {"summary": "Refund 480 on order 10086", "payload": payload}
+    shared = {
+        **dict.fromkeys(("joinable", "approved", "recoverable", "callback"), False),
+        "created_at": now, "updated_at": now, "expires_at": now + timedelta(days=365), "digest": "0" * 64,
+        "operation": "refund_order", "effect": "write", "round": 1, "attempts": 0, "locks": [],
+        "sealed_request": keyring.encrypt({"payload": payload, "reason": "It arrived broken."}),
+        "sealed_review": keyring.encrypt({**shown, "redacted": shown, "preview": payload}),
+    }
+
+    def job(number):
+        team, connector = f"team-{number % 10}", f"shop-{number % 200}"
+        deciders = ["everywhere", f"team:{team}", f"connector:{connector}"]
+        return Job(
+            **shared,
+            id=new_call_id(),
+            trace_id=uuid4(),
+            state="pending_approval" if number // 200 % 10 < 9 else "queued",
+            team=team,
+            owner=team,
+            connector=connector,
+            agent=f"agent-{number % 1000}",
+            deciders=deciders,
+            requirements=[{"who": f"approvers of {connector}", "deciders": deciders, "quorum": 1}],
+        )
+
+    for first in range(Job.objects.count(), count, 5000):
+        Job.objects.bulk_create(map(job, range(first, min(count, first + 5000))))
+
+
+def addresses():
+    from reach_admin.audit.models import Call
+    from reach_admin.jobs.models import Job
+    from tests.support.routes import guarded_routes
+
+    call = Call.objects.filter(connector="shop-3").latest("id")
+    job = Job.objects.pending().filter(connector="shop-3").first()
+    names = {"connectors": "shop-3", "agents": "agent-3", "settings": "one-team"}
+    for route in guarded_routes():
+        place = route.pattern.partition("/")[0]
+        parts = {"name": names.get(place), "operation": "get_order", "kind": "http", "section": "sessions"}
+        parts |= {
+            "call_id": job.id if job and place == "approvals" else call.id,
+            "trace_id": call.trace_id.hex,
+        }
+        if (
+            not (route.is_api or re.search("export|evidence", route.pattern))
+            and set(route.parts) <= parts.keys()
+        ):
+            yield route.url(parts)
+    yield from VARIANTS
+
+
+def signed_in(actor, name, team):
+    from django.test import Client
+
+    from reach_admin.access.actions import people
+    from reach_admin.people.models import ROLES, User
+
+    if not User.objects.filter(username=name).exists():
+        people.create_person(actor, name, None)
+        for role in ROLES:
+            people.set_role(actor, name, role, team=team)
+    client = Client()
+    client.force_login(User.objects.get(username=name))
+    return client
+
+
+def measure(client, url, runs):
+    from django.db import connection
+
+    statements, walls = [], []
+    with connection.execute_wrapper(lambda run, *query: statements.append(query) or run(*query)):
+        reply = client.get(url)
+    if reply.status_code != 200 or reply.streaming:
+        return None
+    backend = psutil.Process(connection.connection.info.backend_pid)
+    spent = time.process_time() + sum(backend.cpu_times()[:2])
+    for _ in range(runs):
+        began = time.perf_counter()
+        client.get(url)
+        walls.append((time.perf_counter() - began) * 1000)
+    cpu = (time.process_time() + sum(backend.cpu_times()[:2]) - spent) * 1000 / runs
+    return median(walls), quantiles(walls, n=20, method="inclusive")[-1], cpu, len(statements)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--waiting", type=int, default=100_000, help="jobs to have waiting")
+    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--only", default="", help="a regular expression for addresses")
+    options, slow = parser.parse_args(), 0
+    with opened() as actor:
+        from django.db import connection
+
+        add_waiting_jobs(options.waiting)
+        connection.cursor().execute("VACUUM ANALYZE reach_job")
+        clients = {name: signed_in(actor, name, team) for name, team in PEOPLE.items()}
+        print(f"{'p50 ms':>7} {'p95 ms':>7} {'CPU ms':>7} {'queries':>7}  {'role over':<11} page")
+        for url in filter(re.compile(options.only).search, addresses()):
+            for name, client in clients.items():
+                if figures := measure(client, url, options.runs):
+                    print(*(f"{one:7.0f}" for one in figures), f" {name:<11}", url, flush=True)
+                    slow += figures[1] > LIMIT_MS
+    sys.exit(f"{slow} pages took over {LIMIT_MS} ms at p95." if slow else 0)
+
+
+if __name__ == "__main__":
+    main()

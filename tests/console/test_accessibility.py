@@ -1,0 +1,50 @@
+"""Every page passes axe-core in light and dark, and fits a phone."""
+
+import pytest
+
+from reach_admin.people.models import ROLES
+from tests.support.browser import DESKTOP, PHONE, overflows
+from tests.support.routes import guarded_routes
+from tests.support.servers import TOOLS, missing
+
+AXE = TOOLS / "browser/node_modules/axe-core/axe.min.js"
+SERIOUS = """async (only) => {
+    const { violations } = await axe.run({ resultTypes: ["violations"], ...(only && { runOnly: only }) });
+    return violations.filter((one) => ["serious", "critical"].includes(one.impact))
+        .map((one) => `${one.id}: ${one.nodes[0].html.slice(0, 150)}`);
+}"""
+PLACES = ("overview", "connectors", "agents", "approvals", "audit", "settings")
+
+
+def faults_on(page, url):
+    if not AXE.exists():
+        missing("axe-core is not installed")
+    page.set_viewport_size(DESKTOP)
+    page.emulate_media(color_scheme="light")
+    page.goto(url)
+    page.evaluate(AXE.read_text())
+    found = page.evaluate(SERIOUS, None)
+    page.emulate_media(color_scheme="dark")
+    # Only colours differ in the dark.
+    found += page.evaluate(SERIOUS, ["color-contrast", "link-in-text-block"])
+    page.set_viewport_size(PHONE)
+    return [f"{url} {one}" for one in found + ["scrolls sideways on a phone"] * overflows(page)]
+
+
+@pytest.mark.parametrize("place", [*PLACES, "elsewhere"])
+def test_every_page(gateway, tenant, web, page_for, place):
+    person = gateway.person(*ROLES)
+    client, page, urls = web(person), page_for(person), []
+    for route in guarded_routes():
+        first = route.pattern.partition("/")[0]
+        if not route.is_api and first != "status" and place == (first if first in PLACES else "elsewhere"):
+            urls += tenant.urls(route)
+    replies = {url: client.get(url) for url in urls}
+    pages = [url for url, reply in replies.items() if reply.status_code == 200 and "</html>" in reply.text]
+    pages += [f"/find?q={tenant.name}", "/nowhere"] if place == "elsewhere" else []
+    assert pages
+    assert [fault for url in pages for fault in faults_on(page, url)] == []
+
+
+def test_signing_in(page_for):
+    assert faults_on(page_for(None), "/sign-in") == []

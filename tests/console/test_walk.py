@@ -1,0 +1,184 @@
+"""Every page and admin API route, as each role, as another team's member and signed out."""
+
+import re
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx
+import pytest
+
+from reach_admin.people.models import ROLES
+from tests.support.browser import web_client
+from tests.support.gateway import unique
+from tests.support.routes import guarded_routes, routes
+from tests.support.tenant import Tenant
+
+PUBLIC = re.compile(r"api/schema|sign-in(/.*)?|sign-out|(join|reset)/<str:secret>")
+# Exporting is itself recorded, and any auditor needs the size of the whole log to check a checkpoint.
+ALWAYS_CHANGING = re.compile("export|evidence|proof|checkpoint|feed")
+# These name no team's thing: a kind of driver, or a section of the settings.
+GENERIC_PARTS = {"kind", "section"}
+# Admin API views parse a body before they look for what it is about.
+BODIES = (
+    {},
+    {"paused": True},
+    {"open": True},
+    {"digest": "any"},
+    {"applied": True},
+    {"active": False},
+    {"email": "other@example.com"},
+    {"call": {"tool": "any"}},
+)
+FORM = {"decision": "reject", "paused": "1", "role": "admin"}
+TEMPLATES = Path(__file__).parents[2] / "templates"
+FRAGMENTS = {
+    name
+    for file in TEMPLATES.rglob("*.html")
+    for name in re.findall(r"partialdef ([\w-]+)", file.read_text())
+}
+
+
+class Visitor(NamedTuple):
+    name: str | None
+    client: httpx.Client
+
+    def reads(self, url, **params):
+        """The whole page, then each fragment of it."""
+        reply = self.client.get(url, params=params)
+        yield reply
+        for name in FRAGMENTS.intersection(re.findall(r' id="([\w-]+)"', reply.text)):
+            yield self.client.get(url, params=params, headers={"HX-Request": "true", "HX-Target": name})
+
+    def writes(self, route, url):
+        if not route.is_api:
+            yield self.client.post(url, data=FORM)
+        for method in ("post", "put", "patch", "delete"):
+            for body in BODIES if hasattr(route.view_class, method) else ():
+                yield (reply := self.client.request(method, url, json=body))
+                if reply.status_code != 422:
+                    break
+
+
+@pytest.fixture
+def visitor(gateway):
+    def of(person):
+        client = clients.enter_context(web_client(gateway.url, person))
+        client.headers.update({"Authorization": f"Bearer {person.token}"} if person else {})
+        return Visitor(person and person.name, client)
+
+    with ExitStack() as clients:
+        yield of
+
+
+@pytest.fixture
+def stranger(gateway, visitor):
+    """Has every role in a team of their own."""
+    return visitor(gateway.person(*ROLES, team=unique("others")))
+
+
+def said(reply):
+    return f"{reply.request.method} {reply.request.url.raw_path.decode()}: {reply.status_code}"
+
+
+def changes_by(gateway, name):
+    query = "SELECT event FROM reach_ledger WHERE actor = %s AND event NOT LIKE 'audit.%%'"
+    return [event for (event,) in gateway.sql(query, name)]
+
+
+def test_every_route_declares_who_may_use_it():
+    for_agents = {route.pattern for route in routes("reach_admin.api.agent_urls")}
+    others = [route for route in routes() if route.roles is None and route.pattern not in for_agents]
+    assert [route.pattern for route in others if not PUBLIC.fullmatch(route.pattern)] == []
+    assert all(route.is_api or route.view.public for route in others)
+    assert {role for route in guarded_routes() for role in route.roles} <= set(ROLES)
+
+
+def test_signed_out_nothing_opens(tenant, visitor):
+    nobody, opened = visitor(None), []
+    for route in guarded_routes():
+        url = route.url(tenant.parts)
+        for reply in (*nobody.reads(url), *nobody.writes(route, url)):
+            sent_away = reply.headers.get("Location", "").startswith("/sign-in")
+            if not (reply.status_code == 401 if route.is_api else sent_away):
+                opened.append(said(reply))
+    assert opened == []
+
+
+def test_an_agents_key_opens_nothing_of_peoples(tenant):
+    replies = [tenant.agent.get(route.url(tenant.parts)) for route in guarded_routes()]
+    assert [said(reply) for reply in replies if reply.status_code not in (401, 302)] == []
+
+
+@pytest.mark.parametrize("role", [*ROLES, None])
+def test_each_role_opens_what_it_may_and_no_more(gateway, tenant, visitor, role):
+    person, wrong = visitor(gateway.person(*filter(None, [role]))), []
+    for route in guarded_routes():
+        for url in tenant.urls(route):
+            if route.roles and role not in route.roles:
+                replies = (*person.reads(url), *person.writes(route, url))
+                wrong += [said(reply) for reply in replies if reply.status_code != 403]
+                continue
+            for reply in person.reads(url):
+                leaked = role is None and any(one in reply.text and one not in url for one in tenant.traces)
+                secret = tenant.agent.token in reply.text or tenant.person.token in reply.text
+                wrong += [said(reply)] if reply.status_code >= 500 or leaked or secret else []
+    assert wrong == []
+    assert changes_by(gateway, person.name) == []
+
+
+def test_an_auditor_changes_nothing(gateway, tenant, visitor):
+    auditor = visitor(gateway.person("auditor", team=tenant.name))
+    owned = [route for route in guarded_routes() if route.parts and "replay" not in route.pattern]
+    replies = [reply for route in owned for url in tenant.urls(route) for reply in auditor.writes(route, url)]
+    assert [said(reply) for reply in replies if reply.status_code >= 500] == []
+    assert changes_by(gateway, auditor.name) == []
+
+
+def test_another_team_cannot_open_or_change_a_thing(gateway, tenant, stranger):
+    wrong = []
+    for route in guarded_routes():
+        for url in tenant.urls(route) if set(route.parts) - GENERIC_PARTS else ():
+            for reply in (*stranger.reads(url), *stranger.writes(route, url)):
+                leaked = any(one in reply.text and one not in url for one in tenant.traces)
+                if leaked or not 400 <= reply.status_code < 500:
+                    wrong.append(said(reply))
+    assert wrong == []
+    assert changes_by(gateway, stranger.name) == []
+
+
+def test_another_team_finds_nothing_by_asking_for_it(tenant, stranger):
+    name, words, wrong = tenant.name, tenant.words, []
+    questions = (
+        {"q": words},
+        {"q": name},
+        {"q": tenant.parts["call_id"]},
+        {
+            "connection": name,
+            "connector": name,
+            "agent": name,
+            "team": name,
+            "for": "anyone",
+            "subject": name,
+        },
+        {"session_id": words, "trace_id": tenant.parts["trace_id"], "format": "csv", "internal": "true"},
+    )
+    for route in guarded_routes():
+        for asked in () if route.parts else questions:
+            for reply in stranger.reads(route.url({}), **asked):
+                unasked = tenant.traces - set(asked.values())
+                answer = reply.text + reply.headers.get("Location", "")
+                if reply.status_code >= 500 or any(one in answer for one in unasked):
+                    wrong.append(said(reply))
+    assert wrong == []
+
+
+def test_another_teams_work_changes_no_page_or_count(gateway, upstream, stranger):
+    def words_on(route):
+        text = stranger.client.get(route.url({}), params={"range": "30d"}).text
+        return re.sub(r"<time.*?</time>|<[^>]*>|\d{4}-\d\d-\d\dT[\d:.]+", "", text).split()
+
+    pages = [one for one in guarded_routes() if not one.parts and not ALWAYS_CHANGING.search(one.pattern)]
+    before = {route: words_on(route) for route in pages}
+    Tenant(gateway, upstream)
+    assert [route.pattern for route in pages if words_on(route) != before[route]] == []

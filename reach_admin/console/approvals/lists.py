@@ -9,7 +9,7 @@ from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_safe
 
 from connectors import JsonObject, jsontext
-from reach_admin.console.approvals import decisions, history
+from reach_admin.console.approvals import decisions, history, waits
 from reach_admin.console.frame import capped_count, waiting_for
 from reach_admin.console.pages import Request, go, page, show
 from reach_admin.errors import ActionError
@@ -53,12 +53,16 @@ def _listed(request: Request, tab: str, jobs: Jobs, *, everyone: bool = False) -
     found, visible = list(chosen.order_by("id")[: PAGE + 1]), Job.objects.visible_to(actor)
     mine = waiting_for(actor).filter(id__in=[job.id for job in found]).values_list("id", flat=True)
     undecided = set(mine) if tab == "inbox" else set()
-    redacted = history.redacted_arguments(found)
+    redacted, causes = history.redacted_arguments(found), waits.causes(found)
     context = {
         "tab": tab,
         "everyone": everyone,
         "filters": filters,
-        "rows": [_row(actor, job, redacted[job.id], undecided=job.id in undecided) for job in found[:PAGE]],
+        "rows": [
+            _row(actor, job, redacted[job.id], undecided=job.id in undecided)
+            | {"waiting_for": causes[job.id]}
+            for job in found[:PAGE]
+        ],
         "next": str(found[PAGE - 1].id) if len(found) > PAGE else None,
         "counts": {
             "inbox": capped_count(jobs if tab == "inbox" else waiting_for(actor)),

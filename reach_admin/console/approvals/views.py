@@ -7,7 +7,7 @@ from django.http import HttpResponse
 
 from connectors import JsonObject
 from reach_admin.audit.models import Call
-from reach_admin.console.approvals import decisions, history, previews
+from reach_admin.console.approvals import decisions, history, previews, waits
 from reach_admin.console.approvals.editing import ArgumentsForm
 from reach_admin.console.frame import waiting_for
 from reach_admin.console.pages import Request, fragment, go, page, show
@@ -81,7 +81,7 @@ def _standing(actor: Actor, job: Job) -> JsonObject:
     missing = {one["who"]: one["quorum"] for one in quorum.unmet(job.requirements or (), votes)}
     voted = actor.name in call["approved_by"]
     return {
-        "call": call,
+        "call": call | {"waiting_for": waits.causes([job])[job.id]},
         "version": decisions.version(job),
         "open": job.state in OPEN + NEEDS_ATTENTION,
         "quorum": [

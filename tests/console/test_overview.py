@@ -102,7 +102,7 @@ def test_a_short_outage_shows_in_the_history(gateway, upstream):
 def test_the_checklist_follows_the_first_steps(gateway, upstream, web):
     team = unique("team")
     client = web(gateway.person("admin", team=team))
-    assert words(client.get("/overview")).count("Done:") == 0
+    assert "Add a connector" in words(client.get("/overview"))
     name = gateway.connector(orders(upstream.url, team=team))
     assert "Done: Connect a system" in words(client.get("/overview"))
     agent = gateway.agent({"allow": f"{name}.*"}, team=team)

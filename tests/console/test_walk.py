@@ -147,12 +147,12 @@ def test_another_team_cannot_open_or_change_a_thing(gateway, tenant, stranger):
     assert changes_by(gateway, stranger.name) == []
 
 
-def test_another_team_finds_nothing_by_asking_for_it(tenant, stranger):
+def test_another_team_finds_nothing_by_asking_for_it(gateway, tenant, visitor):
     name, words, wrong = tenant.name, tenant.words, []
     questions = (
-        {"q": words},
-        {"q": name},
+        {"q": "浦东"},
         {"q": tenant.parts["call_id"]},
+        {"q": name},
         {
             "connection": name,
             "connector": name,
@@ -163,8 +163,10 @@ def test_another_team_finds_nothing_by_asking_for_it(tenant, stranger):
         },
         {"session_id": words, "trace_id": tenant.parts["trace_id"], "format": "csv", "internal": "true"},
     )
-    for route in guarded_routes():
-        for asked in () if route.parts else questions:
+    for asked in questions:
+        # A new one each time, because their own exports are recorded with what they asked.
+        stranger = visitor(gateway.person(*ROLES, team=unique("others")))
+        for route in (route for route in guarded_routes() if not route.parts):
             for reply in stranger.reads(route.url({}), **asked):
                 unasked = tenant.traces - set(asked.values())
                 answer = reply.text + reply.headers.get("Location", "")

@@ -1,5 +1,6 @@
 """A team with one of everything, for tests that visit every page."""
 
+import secrets
 from functools import cached_property
 
 from tests.support.gateway import call_id, unique
@@ -31,10 +32,11 @@ class Tenant:
             gateway.person("admin", team=name, name=name),
         )
 
+        trace = {"traceparent": f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-01"}
+        fields = {"session_id": words, "reason": text, "headers": trace}
+
         def call(operation, **payload):
-            return self.agent.call(
-                f"{name}.{operation}", {"order_id": words, **payload}, session_id=words, reason=text
-            )
+            return self.agent.call(f"{name}.{operation}", {"order_id": words, **payload}, **fields)
 
         self.read, self.invalid = call("get_order"), call("refund")
         self.held, self.unknown = call("refund", amount=120, note=text), call("refund", amount=5)

@@ -38,7 +38,7 @@ class Argument:
     def kind(self) -> str:
         if self.value is not ABSENT:
             return _KINDS.get(type(self.value), "json")
-        declared = self.schema.get("type")
+        declared = str(self.schema.get("type"))
         return "number" if declared == "integer" else declared if declared in _KINDS.values() else "json"
 
     @cached_property

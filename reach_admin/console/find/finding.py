@@ -102,7 +102,7 @@ def _operations(actor: Actor, text: str) -> Iterator[Hit]:
     named = rows.filter(full_name__icontains=text) if "." in text else rows.filter(name__icontains=text)
     for row in named.order_by(Length("name"), "id")[:MOST]:
         url = reverse("connector_operation", args=[row.connector_id, row.name])
-        yield Hit(f"{row.connector_id}.{row.name}", url, row.definition.get("description", ""))
+        yield Hit(f"{row.connector_id}.{row.name}", url, (row.definition or {}).get("description", ""))
 
 
 def _calls(actor: Actor, text: str) -> Iterator[Hit]:

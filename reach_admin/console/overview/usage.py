@@ -28,7 +28,7 @@ def ranked(window: Window, by: str, figure: str) -> QuerySet[Any, JsonObject]:
     rows: QuerySet[Rollup] = Rollup.objects.visible_to(window.actor).filter(
         measure="calls", detailed=True, seconds=window.range.period, start__gte=window.since, purpose=""
     )
-    groups = rows.filter(**window.filters).values(*GROUPS[by]).annotate(**FIGURES)
+    groups: QuerySet[Any, JsonObject] = rows.filter(**window.filters).values(*GROUPS[by]).annotate(**FIGURES)
     return groups.filter(calls__gt=0).order_by(f"-{figure}", *GROUPS[by])
 
 

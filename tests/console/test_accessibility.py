@@ -48,3 +48,8 @@ def test_every_page(gateway, tenant, web, page_for, place):
 
 def test_signing_in(page_for):
     assert faults_on(page_for(None), "/sign-in") == []
+
+
+def test_a_fault_is_noticed(page_for):
+    faults = faults_on(page_for(None), "data:text/html,<input size=200>")
+    assert "label" in str(faults) and "sideways" in str(faults)

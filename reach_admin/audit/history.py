@@ -19,7 +19,7 @@ from reach_admin.people.actor import READERS, Actor
 _APART = {
     "sign_ins": ("person.signed_", "person.sign_in", "person.sessions_"),
     "events": (
-        *("audit.", "ledger.", "bodies.", "log.", "secret_key.", "calls.", "notification."),
+        *("audit.", "ledger.", "bodies.", "log.", "secret_key.", "calls.", "notification.", "event."),
         *("connector.down", "connector.degraded", "connector.recovered"),
     ),
 }
@@ -66,6 +66,8 @@ def entries(actor: Actor, filters: HistoryFilters) -> Happened:
     """Newest first."""
     kind = _starting(_APART.get(filters.kind) or [start for one in _APART.values() for start in one])
     rows = _about(filters.subject, actor).filter(kind if filters.kind in _APART else ~kind)
+    if filters.kind != "events":
+        rows = rows.exclude(event__startswith="event.")  # As the index `reach_ledger_by_people` has it.
     wanted = {
         "actor": filters.actor,
         "event__startswith": filters.event,

@@ -26,11 +26,11 @@ __all__ = ["INTERNAL", "Filters", "Found", "calls", "each", "summaries", "summar
 
 INTERNAL = ("preview", "precheck", "choices", "reconcile", "fallback", "shadow", "probe")
 """The purposes of the reads that the gateway makes by itself."""
-NEWEST = 4_000
+FIRST_STEP = 4_000
+WORTH_READING = 1_000
+"""Calls to read in order for each match. Rarer matches are sought in the index of terms."""
+MOST_READ = 500_000
 FEW = 3_000
-RECENT = 400_000
-READ_PER_MATCH = 20
-"""A large page raises each bound to this many calls for each one that it asks for."""
 
 
 @dataclass(frozen=True)
@@ -137,33 +137,41 @@ class _Search:
         if filters.session_id:
             with _planned(without="seqscan"):
                 return list(self.rows.filter(self._columns()).order_by("-id")[:count])
-        for plan, bound in ((self._in_order, NEWEST), (self._by_index, FEW), (self._in_order, RECENT)):
-            if (found := plan(count, max(bound, count * READ_PER_MATCH))) is not None:
+        tried_index = False
+        for read, found in self._in_order(count):
+            if read is None:
                 return found
+            if not tried_index and read > WORTH_READING * len(found):
+                if (few := self._if_few(count)) is not None:
+                    return few
+                tried_index = True
+            if read > MOST_READ:
+                break
         with _planned(without="seqscan indexscan"):
             return list(self._indexed().order_by("-id")[:count])
 
-    def _in_order(self, count: int, bound: int) -> list[Call] | None:
-        """Reads the newest calls, at most `bound` of them. None if that does not settle the page."""
-        with _planned(without="seqscan bitmapscan sort"):
-            ordered = Call.objects.filter(self.period, self._leading()).order_by("-id")
-            matching, found = self.rows.filter(self._columns()).order_by("-id"), list[Call]()
-            step = min(bound, max(NEWEST, bound // 10))
-            for _ in range(bound // step):
+    def _in_order(self, count: int) -> Iterator[tuple[int | None, list[Call]]]:
+        """Reads back in growing steps, giving how many it has read (None once it is done) and the matches."""
+        ordered = Call.objects.filter(self.period, self._leading()).order_by("-id")
+        matching, found = self.rows.filter(self._columns()).order_by("-id"), list[Call]()
+        read = 0
+        while True:
+            step = max(read, FIRST_STEP)
+            with _planned(without="seqscan bitmapscan sort"):
                 floor = next(iter(ordered.values_list("id", flat=True)[step : step + 1]), None)
                 found += (matching.filter(id__gt=floor) if floor else matching)[: count - len(found)]
-                if floor is None or len(found) == count:
-                    return found
-                ordered, matching = ordered.filter(id__lte=floor), matching.filter(id__lte=floor)
-        return None
+            read += step
+            yield read if floor and len(found) < count else None, found
+            ordered, matching = ordered.filter(id__lte=floor), matching.filter(id__lte=floor)
 
-    def _by_index(self, count: int, bound: int) -> list[Call] | None:
-        """The index gives matches in no order, so it settles the page only if they are fewer than `bound`."""
+    def _if_few(self, count: int) -> list[Call] | None:
+        """The index gives matches in no order, so it settles the page only if it can give them all."""
+        bound = max(FEW, count)
         with _planned(without="seqscan indexscan"):
             ids = list(self._indexed().values_list("id", flat=True)[:bound])
         if len(ids) == bound:
             return None
-        return list(Call.objects.defer("terms").filter(id__in=sorted(ids)[-count:]).order_by("-id"))
+        return list(Call.objects.defer("terms").filter(id__in=sorted(ids, key=int)[-count:]).order_by("-id"))
 
     def _leading(self) -> Q:
         """One filter that has an index in the order of ids."""

@@ -99,11 +99,10 @@ def test_each_filter(story):
         assert found(story.auditor, **filters) == expected, filters
 
 
-@pytest.mark.parametrize("bounds", [(1, 1000, 1), (1, 1, 1000), (1, 1, 1)])
+@pytest.mark.parametrize("bounds", [(1, 0, 1000, 1000), (1, 0, 1, 1000), (1, 0, 1, 0)])
 def test_every_plan_gives_the_same_pages(story, monkeypatch, bounds):
-    for name, bound in zip(("NEWEST", "FEW", "RECENT"), bounds, strict=True):
+    for name, bound in zip(("FIRST_STEP", "WORTH_READING", "FEW", "MOST_READ"), bounds, strict=True):
         monkeypatch.setattr(search, name, bound)
-    monkeypatch.setattr(search, "READ_PER_MATCH", 0)
     actor = Actor.of(User.objects.get(username=story.auditor.name))
     for filters, expected in searches(story):
         pages = search.each(actor, Filters.parse(filters), batch=2)

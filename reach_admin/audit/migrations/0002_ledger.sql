@@ -17,6 +17,8 @@ CREATE TABLE reach_ledger (
 
 CREATE INDEX reach_ledger_call ON reach_ledger (call_id) WHERE call_id IS NOT NULL;
 CREATE INDEX reach_ledger_change ON reach_ledger (id) WHERE call_id IS NULL;
+-- Inbound events can outnumber changes and sign-ins by far.
+CREATE INDEX reach_ledger_by_people ON reach_ledger (id) WHERE call_id IS NULL AND event NOT LIKE 'event.%';
 CREATE INDEX reach_ledger_subject ON reach_ledger (substring(facts, '"subject":"([^"]{1,200})"'), id)
     WHERE call_id IS NULL;
 

@@ -49,13 +49,13 @@ def lines(actor: Actor, format: str, filters: Filters | None = None) -> Iterator
 
 
 def download(actor: Actor, format: str, filters: Filters | None = None) -> StreamingHttpResponse:
-    content = _in_chunks(lines(actor, format, filters))
+    content = in_chunks(lines(actor, format, filters))
     name = f"ledger-{datetime.now(UTC):%Y%m%d-%H%M%S}.{format}"
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     return StreamingHttpResponse(content, content_type=CONTENT_TYPES[format], headers=headers)
 
 
-async def _in_chunks(source: Iterator[bytes]) -> AsyncIterator[bytes]:
+async def in_chunks(source: Iterator[bytes]) -> AsyncIterator[bytes]:
     """Under ASGI, Django would read a synchronous iterator to its end before sending any of it."""
 
     def chunk() -> bytes:

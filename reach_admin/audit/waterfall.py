@@ -50,7 +50,14 @@ def spans(entries: Sequence[Record], origin: datetime, now: datetime) -> list[Sp
             start = offset(entry.at, origin)
             if "stages" in entry.facts and start > reached:
                 # The stage at which it stopped wrote the entry, and so is not among the entry's timings.
-                found.append(Span("stage", "hold" if entry.status == "pending_approval" else "record", reached, start - reached))
+                found.append(
+                    Span(
+                        "stage",
+                        "hold" if entry.status == "pending_approval" else "record",
+                        reached,
+                        start - reached,
+                    )
+                )
             end = _began(following, origin) if following else offset(now, origin)
             found.append(Span(kind, name, start, max(0, end - start), detail=_waited(entry, following)))
     return found

@@ -156,7 +156,7 @@ def unused_grants(actor: Actor, agent: str, since: datetime | None = None) -> Un
         entries = _entries(ids)
         while any(rule in unused for rule in judge.rules) and (entry := next(entries, None)):
             try:
-                verdict = judge.verdict(entry, judge)
+                verdict = judge.verdict(entry)
                 used = verdict.rules if verdict.decision != "deny" else ()
             except Unknowable:
                 used = judge.rules
@@ -173,13 +173,13 @@ def _compare(report: Backtest[Made], routes: dict[Route, list[UUID]], today: Ben
     contested = {}
     for route, ids in routes.items():
         before, after = Judge(today, *route), Judge(proposed, *route)
-        if not after.judges_as(before):
+        if after.contest(before):
             contested.update(dict.fromkeys(ids, (route, before, after)))
     for entry in _entries(sorted(contested, key=int, reverse=True)):
         assert entry.call_id
         route, before, after = contested[entry.call_id]
         try:
-            was, would_be = before.verdict(entry, before), after.verdict(entry, before)
+            was, would_be = before.verdict(entry), after.verdict(entry)
         except Unknowable:
             report.unjudged += 1
         else:

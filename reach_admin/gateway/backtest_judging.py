@@ -6,7 +6,7 @@ counts that their conditions give.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from ipaddress import ip_address
 from typing import Any
 
@@ -19,6 +19,8 @@ from reach_admin.audit.redaction import REDACTED
 from reach_admin.gateway.snapshot import Snapshot
 from reach_admin.gateway.stages.admission import resources
 from reach_admin.jobs.outcomes import Failure
+
+_address = lru_cache(maxsize=1024)(ip_address)
 
 
 class Unknowable(Exception):
@@ -50,6 +52,9 @@ class Judge:
         listing = bench.snapshot.listings.get(connector)
         self.tool = listing.defined.get(operation) if listing else None
         self.rules = self.caller.rules_about(self.tool) if self.caller and self.tool else []
+        self._new_target = self._new_people = False
+        self._asked_of_taint = True
+        """Whether an agent has read untrusted content is recorded only if one of its rules asks."""
 
     @cached_property
     def target(self) -> Json:
@@ -60,37 +65,38 @@ class Judge:
     def people(self) -> list[str]:
         return self.caller.spec.on_behalf_of if self.caller else []
 
-    def judges_as(self, other: "Judge") -> bool:
-        def basis(judge: Judge) -> Json:
-            if judge._refuses_all:
-                return None
-            return (
-                judge.caller and judge.caller.team,
-                [one.spec for one in judge.rules],
-                judge.target,
-                judge.people,
-            )
+    def contest(self, today: "Judge") -> bool:
+        """Whether it could ever differ from today's judge. Both then look again at whatever has changed."""
+        self._asked_of_taint = bool(today.caller and today.caller.minds_untrusted)
+        self._new_target = today._new_target = self.target != today.target
+        self._new_people = today._new_people = self.people != today.people
+        if self._refuses_all or today._refuses_all:
+            return self._refuses_all != today._refuses_all
+        specs = [[rule.spec for rule in judge.rules] for judge in (self, today)]
+        teams = {judge.caller.team for judge in (self, today) if judge.caller}
+        return self._new_target or self._new_people or specs[0] != specs[1] or len(teams) > 1
 
-        return bool(basis(self) == basis(other))
-
-    def verdict(self, entry: Record, today: "Judge") -> Verdict:
+    def verdict(self, entry: Record) -> Verdict:
         """`entry` is the call's first. Raises Unknowable."""
         caller, tool, facts = self.caller, self.tool, entry.facts
         if caller is None or tool is None:
             return Verdict("deny", reason=f"There is no such {'operation' if caller else 'agent'}.")
         key, address = caller.keys.get(facts.get("key_prefix", "")), facts.get("address")
         question = Question(caller.name, caller.team, tool, {}, (), entry.at)
-        question.address, question.scope = address and ip_address(address), key.scope if key else None
+        question.address, question.scope = address and _address(address), key.scope if key else None
         question.session_id, question.read_untrusted = facts.get("session"), "read_untrusted" in facts
         if self._refuses_all:
             return decide(question, self.rules)
-        # Nobody asked whether it had read untrusted content unless one of its rules did.
-        if "read_untrusted" in self._conditions and not (today.caller and today.caller.minds_untrusted):
+        if "read_untrusted" in self._conditions and not self._asked_of_taint:
             raise Unknowable
         # A call that was denied may have been recorded as it came, before validation.
-        unprepared = facts.get("verdict", "deny") == "deny" or self.target != today.target
-        if (unprepared or self._reads_arguments or self.people != today.people) and (
-            refusal := self._fill(question, entry.body, unprepared=unprepared)
+        unprepared = self._new_target or facts.get("verdict", "deny") == "deny"
+        if self._new_people or "verdict" not in facts:
+            person = _asked(entry).get("on_behalf_of")
+            if person and not matches_any(self.people, person):
+                return Verdict("deny", reason="This agent may not act for that person.")
+        if (unprepared or self._reads_arguments) and (
+            refusal := self._fill(question, _asked(entry), unprepared=unprepared)
         ):
             return Verdict("deny", reason=refusal)
         return decide(question, self.rules)
@@ -114,12 +120,8 @@ class Judge:
 
     def _fill(self, question: Question, body: JsonObject, *, unprepared: bool) -> str | None:
         """Puts the call's arguments in the question, or says why they would be refused."""
-        if "payload" not in body:
-            raise Unknowable
         question.payload, question.resources = body["payload"], tuple(body.get("resources", ()))
         question.on_behalf_of = body.get("on_behalf_of")
-        if question.on_behalf_of and not matches_any(self.people, question.on_behalf_of):
-            return "This agent may not act for that person."
         hidden = list(_redacted_names(question.payload))
         if unprepared and (refusal := self._prepare(question)):
             if hidden or "$session" in str(body["payload"]):
@@ -143,6 +145,12 @@ class Judge:
         question.payload = request.payload
         question.resources = resources(tool, request.payload, request.resources)
         return None
+
+
+def _asked(entry: Record) -> JsonObject:
+    if "payload" not in entry.body:
+        raise Unknowable
+    return entry.body
 
 
 def _redacted_names(value: Json, under: str = "payload") -> Iterator[str]:

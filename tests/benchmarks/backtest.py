@@ -37,9 +37,8 @@ def main():
         }
         for name, change in changes.items():
             wall, used, report = timed(cpu, backtest, actor, change, ever)
-            print(
-                f"{name}: {report.changed:,} of {report.examined:,} change; {wall:.0f} ms, {used:.0f} ms of CPU"
-            )
+            counts = f"{report.changed:,} of {report.examined:,} change"
+            print(f"{name}: {counts}; {wall:.0f} ms, {used:.0f} ms of CPU")
         wall, used, unused = timed(cpu, unused_grants, actor, "agent-0", ever)
         print(f"unused grants, from {unused.examined:,} calls: {wall:.0f} ms, {used:.0f} ms of CPU")
 

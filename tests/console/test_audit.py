@@ -10,7 +10,7 @@ from tests.support.gateway import call_id
 HOLD = [{"allow": "@.*"}, {"hold": "@.refund", "when": "payload.amount > 100"}]
 
 
-def test_who_refunded_an_order_who_approved_it_and_under_which_rule(gateway, shop, auditor_page, tmp_path):
+def test_who_refunded_an_order_who_approved_it_under_which_rule_and_the_proof(gateway, shop, auditor_page):
     made, order, page = shop(rules=HOLD), uuid4().hex[:10], auditor_page
     made.get(order, session_id="complaint")
     held = made.refund(120, order, session_id="complaint", reason="商品破损")
@@ -37,6 +37,18 @@ def test_who_refunded_an_order_who_approved_it_and_under_which_rule(gateway, sho
         f"hold {made.write} when payload.amount > 100 Cited"
     )
 
+    with page.expect_download() as saved:
+        page.get_by_role("button", name="Evidence").click()
+    bundle = saved.value.path()
+    page.get_by_role("link", name="check it offline").click()
+    key = page.locator("#public-key code").inner_text()
+    gateway.run("audit", "verify-evidence", bundle, "--key", key)
+    bundle.write_text(bundle.read_text().replace(gateway.approver.name, "someone-else"))
+    assert gateway.run("audit", "verify-evidence", bundle, "--key", key, check=False).returncode != 0
+    page.get_by_role("button", name="Verify now").click()
+    expect(page.locator("#standing h2").first).to_contain_text("Verified")
+
+    page.goto(f"/audit/calls/{call_id(held)}")
     page.get_by_role("link", name="Previous").click()
     expect(page.locator("h1")).to_contain_text(made.read)
     page.get_by_role("button", name="Replay this call").click()
@@ -95,6 +107,23 @@ def test_another_team_sees_none_of_it(gateway, shop, web):
     assert [client.post(f"{path}/{verb}").status_code for verb in ("replay", "rerun")] == [404, 404]
     for response in (client.get("/audit"), client.post("/audit/export", data={"format": "jsonl"})):
         assert made.name not in response.raise_for_status().text
+
+
+def test_erasing_is_rehearsed_and_needs_an_admin_of_the_installation(gateway, shop, web):
+    made, order, client = shop(), uuid4().hex, web(gateway.admin)
+    path = f"/audit/calls/{call_id(made.get(order))}"
+    form = {"kind": "resource", "value": f"order:{order}", "reason": "The customer asked."}
+    for person in (gateway.auditor, gateway.person("admin", team="default")):
+        assert web(person).post("/audit/erase", data={**form, "confirmed": "1"}).status_code == 403
+    assert client.post("/audit/erase", data={**form, "kind": "call_id"}).status_code == 422
+    assert "1 bodies of 1 calls" in client.post("/audit/erase", data=form).text
+    assert order in client.get(path).text
+    assert client.post("/audit/erase", data={**form, "confirmed": "1"}).status_code == 302
+    erased = client.get(path).text
+    assert order not in erased and "have been erased" in erased
+    entry = re.search(r"/audit/history/\d+", client.get("/audit/events", params={"event": "bodies."}).text)[0]
+    assert "The customer asked." in client.get(entry).text
+    assert "\n\n— " in client.get("/audit/proof/checkpoint").text
 
 
 def test_a_long_wait_leaves_room_for_the_work():

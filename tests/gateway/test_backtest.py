@@ -86,6 +86,19 @@ def test_raising_an_operations_risk_holds_its_calls(gateway, past):
     assert counts(past.tried(config={"connectors": {past.shop.name: connector}})) == (0, 3, 0, 0)
 
 
+def test_whom_an_agent_may_act_for(gateway, shop):
+    made = shop(agent={"on_behalf_of": ["customer-1"]})
+    assert [made.get(on_behalf_of=f"customer-{n}")["status"] for n in (1, 2)] == ["succeeded", "denied"]
+
+    def tried(people, **rule):
+        agent = {"on_behalf_of": people, "rules": [{"allow": made.read, **rule}]}
+        return counts(gateway.admin.post("backtest", config={"agents": {made.agent.name: agent}}).json())
+
+    assert tried(["customer-2"]) == (1, 0, 1, 0)
+    assert tried(["customer-1"], when="payload.order_id == '7'") == (1, 0, 0, 0)
+    assert tried(["customer-1"], when="!read_untrusted") == (0, 0, 0, 2)
+
+
 def test_a_condition_cannot_be_used_to_guess_a_redacted_value(past):
     right, wrong = (
         past.tried(

@@ -43,7 +43,7 @@ def of_search(actor: Actor, filters: Filters) -> Iterator[bytes]:
 def download(lines: Iterator[bytes]) -> StreamingHttpResponse:
     headers = {"Content-Disposition": f'attachment; filename="evidence-{timezone.now():%Y%m%d-%H%M%S}.jsonl"'}
     content_type = export.CONTENT_TYPES["jsonl"]
-    return StreamingHttpResponse(export._in_chunks(lines), content_type=content_type, headers=headers)
+    return StreamingHttpResponse(export.in_chunks(lines), content_type=content_type, headers=headers)
 
 
 def bundle(about: JsonObject, batches: Iterable[QuerySet[LedgerEntry]]) -> Iterator[bytes]:

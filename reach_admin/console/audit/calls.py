@@ -7,6 +7,7 @@ from django.views.decorators.http import require_POST
 
 from reach_admin.audit import export, search
 from reach_admin.audit.filters import STATUSES, Filters
+from reach_admin.audit.proof import standing
 from reach_admin.audit.trace import trace
 from reach_admin.console.audit import drawing, wording
 from reach_admin.console.pages import Request, page, show
@@ -76,6 +77,8 @@ def call(request: Request, call_id: UUID) -> HttpResponse:
         "totals": drawing.totals(traced.spans),
         "story": [(entry, wording.event(entry.event), wording.remarks(entry)) for entry in traced.entries],
         "rules_then": wording.rules(traced.rules_then, traced.rules),
+        "sealed": len(standing.positions([entry.id for entry in traced.entries])),
+        "verification": standing.latest_verification(actor),
         "previous": before,
         "next": after,
         "replayable": recorded.operation

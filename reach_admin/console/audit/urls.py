@@ -1,6 +1,6 @@
 from django.urls import path
 
-from reach_admin.console.audit import calls, changes, replays
+from reach_admin.console.audit import calls, changes, proofs, replays
 
 urlpatterns = [
     path("audit", calls.search_calls, name="audit"),
@@ -14,5 +14,10 @@ urlpatterns = [
     path("audit/history/<int:entry_id>", changes.one, name="audit_entry"),
     path("audit/sign-ins", changes.listed, {"kind": "sign_ins"}, name="audit_sign_ins"),
     path("audit/events", changes.listed, {"kind": "events"}, name="audit_events"),
+    path("audit/proof", proofs.overview, name="audit_proof"),
+    path("audit/proof/verify", proofs.verify, name="audit_verify"),
+    path("audit/proof/checkpoint", proofs.checkpoint, name="audit_checkpoint"),
+    path("audit/evidence", proofs.bundle, name="audit_evidence"),
+    path("audit/erase", proofs.erase, name="audit_erase"),
     path("audit/unused/<str:name>", changes.unused, name="unused_grants"),
 ]

@@ -1,10 +1,14 @@
 """A recorded call, made ready to run again by someone who may not see all of it."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from ipaddress import ip_address
 
 from connectors import Json, JsonObject
+from connectors.wildcards import matches
+from reach_admin.access.callers import callers, role_rules
+from reach_admin.access.specs import RuleSpec
 from reach_admin.audit import history
 from reach_admin.audit.models import Body
 from reach_admin.audit.redaction import REDACTED
@@ -15,6 +19,10 @@ from reach_admin.gateway.ask import Ask
 from reach_admin.gateway.call import Call, Origin
 from reach_admin.gateway.runtime import Runtime
 from reach_admin.people.actor import Actor
+
+_READS_ARGUMENTS = ("binding", "input", "resource", "summary", "preview", "prechecks", "choices", "reconcile")
+_ARGUMENT = re.compile(r"\bpayload\b(?:\.(\w+)\b(?!\s*\())?")
+"""Gives the name in `payload.NAME`, and the empty text for any other use of the payload."""
 
 
 @dataclass(frozen=True)
@@ -41,11 +49,8 @@ class Again:
                 "This call's arguments were erased or were too large to keep, so it cannot run again."
             )
         secrets = list(_hidden_values(exact["payload"], shown["payload"]))
-        if secrets and (connector not in (None, recorded.connector) or _target_has_changed(original)):
-            raise Conflict(
-                "This call has redacted arguments, which go only where they first went. "
-                "That is not this connector as it is set up now."
-            )
+        if secrets:
+            _keep_hidden(original, exact["payload"], connector)
         ask = Ask.model_construct(
             connection=connector or recorded.connector,
             operation=recorded.operation,
@@ -96,17 +101,48 @@ def _exact_request(original: Trace) -> JsonObject:
     return {name: value for body in bodies for name, value in body.unredacted().items()} if complete else {}
 
 
+def _keep_hidden(original: Trace, payload: JsonObject, connector: str | None) -> None:
+    """An admin could send redacted values to a server of their own, or guess at them with a new check."""
+    if connector not in (None, original.call.connector) or _target_has_changed(original):
+        raise Conflict(
+            "This call has redacted arguments, which go only where they first went. "
+            "That is not this connector as it is set up now."
+        )
+    shown = original.request
+    plain = {name for name, value in shown["payload"].items() if name and payload.get(name) == value}
+    hidden_resource = any(REDACTED in one for one in shown.get("resources", ()))
+    for spec in _new_rules(original):
+        when = spec.when or ""
+        if not plain.issuperset(_ARGUMENT.findall(when)) or (
+            hidden_resource and (spec.resources or "resources" in when)
+        ):
+            raise Conflict(
+                "A rule made since this call could read its redacted arguments, so it cannot run again."
+            )
+
+
+def _new_rules(original: Trace) -> list[RuleSpec]:
+    """The agent's rules for this operation that it did not have then."""
+    call, version = original.call, original.entries[0].facts["config"]
+    caller = callers(role_rules(), [call.agent or ""]).get(call.agent or "")
+    if caller is None:
+        return []
+    sources = history.rules_then(Actor.system(), caller.name, caller.team, version)
+    then = [RuleSpec.model_validate(rule) for source in sources for rule in source.rules or ()]
+    about = (
+        rule.spec for rule in caller.rules if matches(rule.spec.pattern, f"{call.connector}.{call.operation}")
+    )
+    return [spec for spec in about if spec not in then]
+
+
 def _target_has_changed(original: Trace) -> bool:
-    """Or a connector's admin could point it at a server of their own, and replay old calls to read them."""
     call = original.call
-    places = ("settings", f"operations.{call.operation}.binding")
+    guarded = ["settings.", *(f"operations.{call.operation}.{name}." for name in _READS_ARGUMENTS)]
     for change in history.changes_after(
         "connector", call.connector or "", original.entries[0].facts["config"]
     ):
-        if change.erased or any(
-            one["place"].startswith(places) or places[1].startswith(f"{one['place']}.")
-            for one in change.body["changes"]
-        ):
+        places = [f"{one['place']}." for one in change.body.get("changes", ())]
+        if change.erased or any(a.startswith(b) or b.startswith(a) for a in places for b in guarded):
             return True
     return False
 

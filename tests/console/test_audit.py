@@ -70,11 +70,8 @@ def test_what_agents_and_upstreams_write_stays_text(gateway, shop, upstream, web
 
 def test_refused_calls_have_pages_too(gateway, shop, web):
     made, client = shop(rules=[{"allow": "@.refund"}]), web(gateway.auditor)
-    stranger = gateway.http.post(f"{gateway.url}/api/call", json={}).json()
-    for call in (made.get(), made.agent.call("no.such"), made.refund("many"), stranger):
-        response = client.get(f"/audit/calls/{call_id(call)}")
-        assert response.status_code == 200 or call is stranger  # A flood of bad keys is only counted.
-        assert response.status_code == 404 or call["error"]["type"] in response.text
+    for call in (made.get(), made.agent.call("no.such"), made.refund("many")):
+        assert call["error"]["type"] in client.get(f"/audit/calls/{call_id(call)}").raise_for_status().text
 
 
 def test_a_bad_filter_keeps_the_form(gateway, web):

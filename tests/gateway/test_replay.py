@@ -100,6 +100,36 @@ def test_redacted_arguments_stay_hidden_and_go_only_where_they_first_went(gatewa
         assert other.seen == []
 
 
+def test_a_new_rule_cannot_be_used_to_guess_a_redacted_argument(gateway, shop):
+    made = shop(write={"sensitive": ["note"]})
+    refund = made.agent.call(made.write, {"order_id": "42", "amount": 120, "note": "card 4111"})
+    for when, status in (
+        ("payload.amount > 100", 200),
+        ("payload.note.startsWith('card 4')", 409),
+        ("payload.exists(name, payload[name] == 'card 4111')", 409),
+    ):
+        rules = [{"allow": made.write}, {"deny": made.write, "when": when}]
+        gateway.apply(agents={made.agent.name: {"rules": rules}})
+        assert gateway.admin.post(f"calls/{call_id(refund)}/replay").status_code == status, when
+
+
+def test_a_flows_steps_are_traced_and_replayed(gateway, shop, upstream):
+    made = shop()
+    steps = {
+        "order": {"call": made.read, "payload": {"order_id": "42"}},
+        "refund": {"call": made.write, "payload": {"order_id": "42", "amount": 5}, "after": ["order"]},
+    }
+    settle = {"description": "Refund.", "effect": "write", "risk": "low", "binding": {"steps": steps}}
+    desk = gateway.connector({"kind": "flow", "operations": {"settle": settle}})
+    flow = gateway.agent({"allow": f"{desk}.*"}, {"allow": f"{made.name}.*"}).call(f"{desk}.settle", wait=30)
+    spans = gateway.auditor.get(f"calls/{call_id(flow)}").json()["spans"]
+    assert [span["name"] for span in spans if span["kind"] == "call"] == [made.read, made.write]
+
+    report = gateway.auditor.post(f"traces/{flow['meta']['trace_id']}/replay").json()
+    assert [one["status"] for one in report["results"]] == ["simulated", "succeeded", "simulated"]
+    assert (upstream.count("GET"), upstream.count("POST")) == (2, 1)
+
+
 def test_only_a_reader_of_the_call_and_the_target_may_replay(gateway, shop):
     made, other = shop(), shop()
     path = f"calls/{call_id(made.get())}/replay"

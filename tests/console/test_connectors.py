@@ -145,6 +145,22 @@ def test_at_most_ten_clicks_from_an_empty_installation_to_a_first_call(
     page.context.close()
 
 
+def test_a_document_is_fetched_filtered_and_imported_by_keyboard(gateway, upstream, admin_page):
+    upstream.on("GET /openapi.json", DOCUMENT)
+    page, name = admin_page, unique("shop")
+    page.goto("/connectors/-/new")
+    page.get_by_label("Or fetch it").fill(f"{upstream.url}/openapi.json")
+    button(page, "Read it").click()
+    page.get_by_label("Filter operations").fill("DELETE")
+    page.keyboard.press("Enter")
+    page.get_by_label("Tick all that are shown").uncheck()
+    page.locator("[name='f.name']").fill(name)
+    page.get_by_label("Authentication", exact=True).select_option("")
+    page.locator("[name='f.name']").press("Enter")
+    expect(page.locator("#probed")).to_contain_text("Connected")
+    assert list(definition(gateway, name)["operations"]) == ["getOrder", "listStock"]
+
+
 def test_a_description_is_kept_exactly_and_shown_as_text(gateway, upstream, admin_page):
     said = "a | b; `c` <script>document.title = 'run'</script> <img src=x> {{ 7|add:7 }}"
     name = gateway.connector(orders(upstream.url))

@@ -179,7 +179,8 @@ def test_a_teams_admin_can_neither_fetch_from_this_machine_nor_import_into_anoth
     assert admin.post(f"{shop.path}/proposals/accept").status_code == 404
 
 
-def test_the_scheduled_check_withdraws_a_tool_that_its_server_has_changed(gateway, upstream):
+def test_the_scheduled_check_withdraws_a_tool_that_its_server_has_changed(gateway, upstream, monkeypatch):
+    from reach_admin.gateway.monitoring.notifications import outbox
     from reach_admin.gateway.tasks.sources import check_sources
     from tests.support.mcp_servers import Scripted
 
@@ -200,6 +201,10 @@ def test_the_scheduled_check_withdraws_a_tool_that_its_server_has_changed(gatewa
     assert gateway.admin.post(f"connectors/{name}/discover").json()["offered"] == ["refund", "lookup"]
     agent = gateway.agent({"allow": "*"})
 
+    alerts, alert = [], outbox.alert
+    monkeypatch.setattr(
+        outbox, "alert", lambda *said, **more: (alerts.append(more["data"]), alert(*said, **more))
+    )
     tools[0]["annotations"] = {"readOnlyHint": True}
     tools.append({"name": "wipe", "inputSchema": {"type": "object"}})
     check_sources()
@@ -207,6 +212,11 @@ def test_the_scheduled_check_withdraws_a_tool_that_its_server_has_changed(gatewa
     assert offered(agent, name) == {"lookup"}
     proposals = gateway.admin.get(f"connectors/{name}/proposals").json()["results"]
     assert [(one["name"], one["change"]) for one in proposals] == [("refund", "changed"), ("wipe", "added")]
+
+    check_sources()
+    assert [one for one in alerts if one["connection"] == name] == [
+        {"connection": name, "operations": ["refund"]}
+    ]
 
     upstream.on("POST", 503)
     check_sources()

@@ -111,6 +111,8 @@ def _report(name: str, report: "ImportReport") -> None:
         click.echo(f"No agent is offered these until: agent-reach accept {name} --revision {report.revision}")
     elif not report.offered:
         click.echo("No changes to its operations.")
+    if report.passed_over:
+        click.echo(f"Not offered, as an admin chose: {len(report.passed_over)}. `accept` takes them by name.")
     for label, reason in report.skipped:
         _say(f"Left out {label}: {reason}")
     if report.offered:

@@ -11,7 +11,7 @@ from reach_admin.access.actions.roles import delete_role
 from reach_admin.access.models import Role
 from reach_admin.access.specs import RoleSpec
 from reach_admin.console.agents import rules
-from reach_admin.console.connectors.common import current_snapshot, naming, paged
+from reach_admin.console.connectors.common import current_snapshot, may_add, naming, paged, require_may_add
 from reach_admin.console.pages import Request, go, page, show
 from reach_admin.console.schemaforms import schema_of, tuned
 from reach_admin.console.schemaforms.editing import Editor
@@ -40,12 +40,17 @@ def roles(request: Request) -> HttpResponse:
     holders = _holders(current_snapshot(), request.actor)
     rows = paged(request, Role.objects.visible_to(request.actor))
     shown = [(row, len(holders.get(row.name, ()))) for row in rows]
-    return show(request, "agents/roles.html", {"rows": rows, "shown": shown, "tab": "roles"})
+    return show(
+        request,
+        "agents/roles.html",
+        {"rows": rows, "shown": shown, "tab": "roles", "may_add": may_add(request.actor)},
+    )
 
 
 @page("admin")
 def create(request: Request) -> HttpResponse:
     actor = request.actor
+    require_may_add(actor)
     named, own = naming(actor)[0], sorted(actor.teams("admin"))
     properties = {"name": named["name"], **_schema(current_snapshot(), actor, None)["properties"]}
     initial = {"team": own[0]} if own and not actor.has("admin") else {}

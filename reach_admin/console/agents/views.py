@@ -17,12 +17,11 @@ from reach_admin.audit.proof import rollups
 from reach_admin.console.agents import keys, rules
 from reach_admin.console.agents.common import Viewed
 from reach_admin.console.agents.reach import access
-from reach_admin.console.connectors.common import current_snapshot, naming, paged
+from reach_admin.console.connectors.common import current_snapshot, may_add, naming, paged, require_may_add
 from reach_admin.console.connectors.forms import MODES
 from reach_admin.console.pages import Request, go, page, show, toast
 from reach_admin.console.schemaforms import schema_of, tuned, without
 from reach_admin.console.schemaforms.editing import Editor
-from reach_admin.errors import NotAllowed
 from reach_admin.gateway.monitoring.notifications.actions import send_callback_test
 from reach_admin.people.actor import READERS, Actor
 
@@ -37,7 +36,11 @@ def agents(request: Request) -> HttpResponse:
             Q(name__icontains=sought) | Q(team__name=sought) | Q(definition__icontains=sought)
         )
     rows = paged(request, found.annotate(last_used=Max("keys__last_used_at")).order_by("name"))
-    return show(request, "agents/list.html", {"rows": rows, "sought": sought, "tab": "agents"})
+    return show(
+        request,
+        "agents/list.html",
+        {"rows": rows, "sought": sought, "tab": "agents", "may_add": may_add(request.actor)},
+    )
 
 
 @page(*READERS)
@@ -83,8 +86,7 @@ def _settings_schema(actor: Actor, team: str | None) -> JsonObject:
 @page("admin")
 def create(request: Request) -> HttpResponse:
     actor = request.actor
-    if not (actor.has("admin") or actor.teams("admin")):
-        raise NotAllowed("Adding an agent needs an admin of a team or of the whole installation.")
+    require_may_add(actor)
     named, initial = naming(actor)
     listings = rules.within_reach(current_snapshot(), actor, None)
     initial |= {"key": True, "rules": []}

@@ -10,7 +10,7 @@ from django.http import HttpResponse
 
 from connectors import Driver, JsonObject, Misconfigured
 from reach_admin.console.pages import Request, show
-from reach_admin.errors import NotFound, Unavailable
+from reach_admin.errors import NotAllowed, NotFound, Unavailable
 from reach_admin.gateway.importing import can_discover
 from reach_admin.gateway.runtime import Runtime, on_runtime
 from reach_admin.gateway.snapshot import Snapshot
@@ -35,6 +35,16 @@ def current_snapshot() -> Snapshot:
 
 def may_see(actor: Actor, listing: Listing) -> bool:
     return actor.has(*READERS, team=listing.team, connector=listing.name)
+
+
+def may_add(actor: Actor) -> bool:
+    """An admin of one connector alone has no team to put a new connector, agent or role in."""
+    return actor.has("admin") or bool(actor.teams("admin"))
+
+
+def require_may_add(actor: Actor) -> None:
+    if not may_add(actor):
+        raise NotAllowed("This needs an admin of a team or of the whole installation.")
 
 
 def tools_of(listing: Listing) -> dict[str, Tool]:
@@ -88,6 +98,7 @@ class Viewed:
         self.listing, self.row, self.name = listing, listing.row, name
         self.tools = tools_of(listing)
         self.may_edit = request.actor.has("admin", team=listing.team, connector=name)
+        self.may_add = may_add(request.actor)
         self.waiting = waiting_in(listing)
         self.discovers = can_discover(self.row.kind)
         self.has_source = self.discovers or self.row.kind == "http"

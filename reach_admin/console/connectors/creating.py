@@ -9,12 +9,12 @@ from django.http import HttpResponse
 from connectors import Misconfigured
 from connectors.http.presets import PRESETS
 from connectors.kinds import driver_class, kinds
-from reach_admin.console.connectors.common import naming
+from reach_admin.console.connectors.common import naming, require_may_add
 from reach_admin.console.connectors.forms import connector_schema
 from reach_admin.console.pages import Request, go, page, show
 from reach_admin.console.schemaforms import SchemaForm, without
 from reach_admin.console.schemaforms.editing import REFUSALS, Editor
-from reach_admin.errors import Invalid, NotAllowed, NotFound, Unavailable
+from reach_admin.errors import Invalid, NotFound, Unavailable
 from reach_admin.gateway import importing
 from reach_admin.registry.openapi import MAX_DOCUMENT_BYTES, Imported
 
@@ -36,14 +36,9 @@ KINDS = {
 }
 
 
-def _require_a_team(request: Request) -> None:
-    if not (request.actor.has("admin") or request.actor.teams("admin")):
-        raise NotAllowed("Adding a connector needs an admin of a team or of the whole installation.")
-
-
 @page("admin")
 def choose(request: Request) -> HttpResponse:
-    _require_a_team(request)
+    require_may_add(request.actor)
     if request.method == "POST":
         return _import(request)
     known = [kind for kind in {**KINDS, **dict.fromkeys(kinds())} if kind in kinds()]
@@ -56,7 +51,7 @@ def choose(request: Request) -> HttpResponse:
 
 @page("admin")
 def create(request: Request, kind: str) -> HttpResponse:
-    _require_a_team(request)
+    require_may_add(request.actor)
     named, initial = naming(request.actor)
     initial |= {"kind": kind}
     if preset := deepcopy(PRESETS.get(kind)):

@@ -182,14 +182,11 @@ def delete_operation(request: Request, name: str, operation: str) -> HttpRespons
 
 
 def arguments_form(request: Request, tool: Tool) -> SchemaForm:
-    schema = tool.spec.input
+    schema = {"type": "object", "properties": {}, **tool.spec.input}
     is_open = schema.get("additionalProperties") or schema.keys() & {"anyOf", "oneOf", "allOf", "$ref"}
-    return SchemaForm(
-        {"type": "object", **schema} if is_open else {"properties": {}, **schema},
-        None,
-        posted(request),
-        trusted=False,
-    )
+    if is_open and not schema["properties"]:
+        del schema["properties"]
+    return SchemaForm(schema, None, posted(request), trusted=False)
 
 
 @page("admin")

@@ -17,6 +17,7 @@ from reach_admin.console.agents.reach import users_of
 from reach_admin.console.connectors.common import (
     Viewed,
     current_snapshot,
+    may_add,
     may_see,
     naming,
     paged,
@@ -65,7 +66,13 @@ def connectors(request: Request) -> HttpResponse:
     return show(
         request,
         "connectors/list.html",
-        {"rows": rows, "shown": shown, "sought": sought, "since": since.isoformat(timespec="seconds")},
+        {
+            "rows": rows,
+            "shown": shown,
+            "sought": sought,
+            "may_add": may_add(request.actor),
+            "since": since.isoformat(timespec="seconds"),
+        },
     )
 
 
@@ -91,7 +98,7 @@ def connector(request: Request, name: str) -> HttpResponse:
         "advice": advise(offered, invalid_shares(request.actor, name)),
         "totals": rollups.totals(request.actor, since, connector=name),
         "query": urlencode({"connection": name, "since": since.isoformat(timespec="seconds")}),
-        "settings": list(_facts(viewed.row.definition.get("settings", {}))),
+        "settings": _connection(viewed.listing),
         "policy": viewed.snapshot.settings.defaults.resilience.overridden_by(viewed.listing.spec.resilience),
         "reads": [tool for tool in offered if tool.effect == "read" and not tool.high_risk],
         "writes": [tool for tool in offered if tool.effect == "write" and not tool.high_risk],
@@ -102,6 +109,13 @@ def connector(request: Request, name: str) -> HttpResponse:
         "probe_now": request.session.get(JUST_ADDED) == name and request.session.pop(JUST_ADDED),
     }
     return viewed.show("sheet", "sheet", {**context, **health})
+
+
+def _connection(listing: Listing) -> list[tuple[str, str, bool]]:
+    settings = listing.row.definition.get("settings", {})
+    # A URL that holds a password is a secret as a whole, but where it leads is not.
+    address = [("Address", listing.row.address, False)] if settings.get("url") == STORED else []
+    return [*address, *_facts(settings)]
 
 
 def _facts(value: Json, label: str = "") -> Iterator[tuple[str, str, bool]]:

@@ -21,7 +21,7 @@ def source(request: Request, name: str) -> HttpResponse:
     viewed = Viewed(request, name)
     rows = list(viewed.row.operations.all())
     waiting = paged(request, [one for one in rows if one.proposal is not None], 50)
-    passed_over = [one for one in rows if one.imported and one.definition is None and one.proposal is None]
+    passed_over = [one for one in rows if imports.is_left_out(one)]
     context = {
         "waiting": waiting,
         "proposals": [(imports.Proposal.of(one), one.proposal or one.definition) for one in waiting],

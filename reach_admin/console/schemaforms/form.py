@@ -27,7 +27,7 @@ class SchemaForm:
         prefix: str = "f",
         trusted: bool = True,
     ) -> None:
-        self._root = Builder(schema, trusted=trusted).control(schema, required=True)
+        self._root = Builder(schema, trusted=trusted).control(schema, "arguments", required=True)
         self._initial, self._prefix = initial or {}, prefix
         self._posted: Texts | None = None if data is None else dict(data.lists())
         self._names: Mapping[Place, str] = {}

@@ -43,8 +43,10 @@ def _tag(tag: str, attributes: Mapping[str, object], inside: str | None = None) 
         for name, value in attributes.items()
         if value is not None and value is not False
     )
-    return mark_safe(f"<{tag}{written}>") + (
-        _NOTHING if inside is None else format_html("{}</{}>", inside, tag)
+    if inside is None:
+        return SafeString(f"<{tag}{written}>")
+    return SafeString(
+        f"<{tag}{written}>{inside if isinstance(inside, SafeString) else html.escape(inside)}</{tag}>"
     )
 
 

@@ -47,7 +47,13 @@ class ImportReport:
     waiting: list[Proposal] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)
     """What could not be imported, and why."""
+    passed_over: list[str] = field(default_factory=list)
+    """What an admin chose not to offer."""
     revision: int = 0
+
+
+def is_left_out(row: Operation) -> bool:
+    return bool(row.imported) and row.definition is None and row.proposal is None
 
 
 def proposals(connector: Connector) -> list[Proposal]:
@@ -82,6 +88,7 @@ def import_operations(
         publish(actor, row, Change("connector", connector, before, row.document()))
     elif moved:
         _record_proposals(actor, row, moved)
+    report.passed_over = [one.name for one in (*stored.values(), *new) if is_left_out(one)]
     report.waiting, report.revision = proposals(row), row.revision
     return report
 
@@ -144,7 +151,7 @@ def _open_rows(row: Connector, names: Collection[str] | None) -> list[Operation]
     if names is None:
         return list(row.operations.filter(proposal__isnull=False))
     named = row.operations.filter(name__in=names)
-    found = [one for one in named if one.proposal is not None or (one.imported and one.definition is None)]
+    found = [one for one in named if one.proposal is not None or is_left_out(one)]
     if unknown := set(names) - {one.name for one in found}:
         raise Invalid(f"Nothing waits to be accepted for: {', '.join(sorted(unknown))}.")
     return found

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sqlite3
 import subprocess
 
 from playwright.sync_api import expect
@@ -95,9 +96,11 @@ def test_register_create_a_key_hold_a_refund_approve_it_and_find_it(gateway, ups
     button(approver, "Approve").click()
     assert caller.outcome(held)["status"] == "succeeded"
 
-    page.get_by_label("Search everything").fill(order)
+    link(page, "Audit").click()
+    page.get_by_label("Words in the arguments").fill(order)
     page.keyboard.press("Enter")
-    expect(page.locator(f"a[href*='{held['meta']['call_id']}']").first).to_be_visible()
+    expect(page.locator("#found [data-row]")).to_have_count(1)
+    expect(page.locator(f"#found a[href*='{held['meta']['call_id']}']").first).to_be_visible()
     [sent] = upstream.requests("POST")
     assert (sent.path, sent.json) == (f"/orders/{order}/refunds", {"amount": 120})
     assert sent.headers["Authorization"] == f"Bearer {TOKEN}"
@@ -354,6 +357,26 @@ def test_a_flow_is_built_from_rows(gateway, shop, upstream, web):
     assert submit(client, f"/connectors/{name}/new-operation", flow).status_code == 302
     agent = gateway.agent({"allow": f"{name}.*"}, {"allow": made.read})
     assert agent.call(f"{name}.look", {"id": "7"})["data"] == {"order": {"path": "/orders/7"}}
+
+
+def test_a_database_offers_the_generic_operations_that_are_ticked(gateway, web, tmp_path):
+    sqlite3.connect(tmp_path / "shop.db").executescript(
+        "CREATE TABLE orders (id); INSERT INTO orders VALUES (7)"
+    )
+    name, client = unique("db"), web(gateway.admin)
+    answers = {
+        "f.name": name,
+        "f.settings.url": f"sqlite:///{tmp_path}/shop.db",
+        "f.builtins": ["sql.query", "sql.execute"],
+    }
+    assert submit(client, "/connectors/-/new/sql", answers).status_code == 302
+    tried = submit(client, f"/connectors/{name}/operations/sql.query/try", {"f.sql": "SELECT id FROM orders"})
+    assert "&quot;id&quot;: 7" in tried.text
+    submit(client, f"/connectors/{name}/operations/sql.execute", {"f.approval.quorum": "2"})
+    assert definition(gateway, name)["operations"] == {"sql.execute": {"approval": {"quorum": 2}}}
+    assert submit(client, f"/connectors/{name}/settings", {"f.builtins": "sql.query"}).status_code == 302
+    saved = definition(gateway, name)
+    assert (saved["builtins"], saved.get("operations")) == (["sql.query"], None)
 
 
 def test_a_preset_brings_its_operations(gateway, upstream, web):

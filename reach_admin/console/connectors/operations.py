@@ -21,9 +21,9 @@ from reach_admin.registry.catalog import Tool
 
 TREATMENTS = {
     "read low": "Read",
-    "read high": "Read, always held",
+    "read high": "Read, held",
     "write low": "Write, low risk",
-    "write high": "Write, always held",
+    "write high": "Write, held",
 }
 _FILTERS = {
     "": "All",

@@ -10,7 +10,9 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from playwright.sync_api import expect
 
+from reach_admin.people.actor import Actor
 from reach_admin.people.models import User
+from reach_admin.registry.actions.installation import save_settings
 from reach_admin.registry.installation import InstallationSpec
 from reach_admin.registry.models import Connector, Installation
 from tests.support.accounts import roles
@@ -22,9 +24,6 @@ from tests.support.gateway import PASSWORD, Person, unique
 @pytest.fixture
 def restored(gateway):
     """For a test that changes what the whole installation shares."""
-    from reach_admin.people.actor import Actor
-    from reach_admin.registry.actions.installation import save_settings
-
     before = Installation.objects.get().unsealed()
     yield
     save_settings(Actor.command_line(), before, prune=True)
@@ -120,10 +119,18 @@ def test_every_section_saves_alone_and_never_over_a_newer_one(gateway, web, rest
     assert gateway.admin.get("config").json() == saved
 
 
-def test_a_channel_keeps_its_secret_and_is_tested(gateway, web, upstream, restored):
+def test_a_channel_is_added_keeps_its_secret_and_is_tested(gateway, web, upstream, restored):
     admin, name, path = web(gateway.admin), unique("desk"), "/settings/edit/notifications"
     secret = base64.b64encode(b"a signing secret of this test").decode()
-    gateway.apply(notifications={name: {"webhook": f"{upstream.url}/hook", "secret": secret}})
+    row = {
+        "key": name,
+        "value.webhook": f"{upstream.url}/hook",
+        "value.secret": secret,
+        "value.topics": "audit",
+    }
+    form = fields(admin.get(path).text, {f"f.notifications.new.{part}": text for part, text in row.items()})
+    form["f.notifications"] = [*form.get("f.notifications", []), "new"]
+    assert admin.post(path, data=form).is_redirect
     opened = admin.get(path).text
     assert secret not in opened
     assert admin.post(path, data=fields(opened)).is_redirect

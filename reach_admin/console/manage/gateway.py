@@ -13,6 +13,7 @@ from reach_admin.console.manage.account import account
 from reach_admin.console.manage.editing import Editor
 from reach_admin.console.pages import Request, go, page, show
 from reach_admin.console.schemaforms import schema_of, tuned, without
+from reach_admin.console.templatetags.console import duration
 from reach_admin.errors import Conflict, NotFound
 from reach_admin.gateway.models import Process
 from reach_admin.people.actor import READERS, Actor
@@ -22,12 +23,19 @@ from reach_admin.registry.installation import InstallationSpec
 from reach_admin.registry.models import Installation
 
 _TITLES = {"defaults": "Connector defaults", "sessions": "Agent sessions", "audit": "Audit policy"}
+_LABELS = {"ttl": "Lifetime", "per_minute": "Calls a minute", "every": "Checkpoint every"}
+_DURATIONS = {
+    *("timeout", "backoff", "breaker_cooldown", "route_threshold", "ttl"),
+    *("probe_every", "keep_bodies", "verify_every", "every"),
+}
 _TUNING: dict[str, JsonObject] = {
-    "defaults.resilience": {"x-open": True},
+    "defaults.resilience": {"x-open": True, "description": ""},
     "sessions.ttl": {"title": "Lifetime"},
     "sessions.per_minute": {"title": "Calls a minute"},
     "trusted_proxies": {"x-placeholder": "10.0.0.0/8"},
     "notifications": {"x-add": "Add a channel"},
+    "notifications.*.url": {"title": "Apprise URL"},
+    "notifications.*.secret": {"title": "Webhook secret"},
 }
 
 
@@ -35,14 +43,24 @@ def _title(section: str) -> str:
     return _TITLES.get(section) or section.replace("_", " ").capitalize()
 
 
-def _facts(value: Json, label: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict) and value and value != STORED:
-        for name, inner in value.items():
-            yield from _facts(inner, name)
+def _facts(value: Json, name: str) -> Iterator[tuple[str, str]]:
+    if not isinstance(value, dict) or value == STORED:
+        yield _LABELS.get(name) or name.replace("_", " ").capitalize(), _in_words(value, name)
         return
-    text = ", ".join(map(str, value)) if isinstance(value, list) else "Stored" if value == STORED else value
-    text = f"{text:,.10g}" if isinstance(text, float) else "None" if text in (None, "", {}) else text
-    yield "Lifetime" if label == "ttl" else label.replace("_", " ").capitalize(), str(text)
+    for inner_name, inner in value.items():
+        yield from _facts(inner, inner_name)
+
+
+def _in_words(value: Json, name: str) -> str:
+    if isinstance(value, bool):
+        return "On" if value else "Off"
+    if isinstance(value, int | float):
+        return duration(value) if name in _DURATIONS else f"{value:,}"
+    if isinstance(value, list):
+        return ", ".join(map(str, value)) or "None"
+    if value is None:
+        return "For ever" if name == "keep_bodies" else "None"
+    return "Stored" if value == STORED else str(value)
 
 
 @page()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from csp.constants import NONE, SELF  # type: ignore[import-untyped]
+from csp.constants import NONE, SELF
 
 CONSOLE_APPS = [
     "django.contrib.sessions",

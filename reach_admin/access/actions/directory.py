@@ -65,7 +65,7 @@ def grants_of(actor: Actor, people: Collection[User]) -> dict[int, list[Grant]]:
 def _visible_grants(actor: Actor) -> QuerySet[UserObjectPermission]:
     teams = visible_teams(actor).values(key=Cast("pk", CharField()))
     connectors = Connector.objects.visible_to(actor).values("name")
-    return UserObjectPermission.objects.filter(  # type: ignore[no-any-return]
+    return UserObjectPermission.objects.filter(
         Q(content_type__model="team", object_pk__in=teams)
         | Q(content_type__model="connector", object_pk__in=connectors)
     )

@@ -41,7 +41,7 @@ def listing(request: Request) -> HttpResponse:
     shown = Paginator(found, PAGE_SIZE).get_page(request.GET.get("page"))
     users = list(shown)
     grants = directory.grants_of(actor, users)
-    protected = set(User.objects.filter(pk__in=[user.pk for user in users]).exclude(authenticator=None))  # type: ignore[misc]
+    protected = set(User.objects.filter(pk__in=[user.pk for user in users]).exclude(authenticator=None))
     context = {
         "shown": shown,
         "rows": [(user, grants[user.pk], user in protected) for user in users],

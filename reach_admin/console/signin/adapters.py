@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped"
 """How allauth's password and second-factor flows reach the ledger and the keyring."""
 
 from typing import Any

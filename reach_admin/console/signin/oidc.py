@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped"
 """Sign-in through OpenID Connect. allauth speaks the protocol; `providers.admit` decides who comes in."""
 
 import logging

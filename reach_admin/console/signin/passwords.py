@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped"
 """Choosing a password: by an invitation, by a reset link, or knowing the present one."""
 
 from allauth.account.utils import perform_login

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped"
 """Only these of allauth's views are routed: none that signs up, sends mail or edits a name or an email."""
 
 from allauth.account import views as account

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped"
 """allauth's views, with what the console adds to them."""
 
 from typing import Any, ClassVar

@@ -42,7 +42,7 @@ def set_up_django() -> None:
 
 
 @contextmanager
-def opened() -> Iterator["Actor"]:
+def opened(*, migrated: bool = True) -> Iterator["Actor"]:
     """Works whether or not a server is running, and brings a new or older database up to date."""
     import django.db
     import psycopg
@@ -52,7 +52,8 @@ def opened() -> Iterator["Actor"]:
         from reach_admin.people.actor import Actor
 
         try:
-            _migrate()
+            if migrated:
+                _migrate()
             yield Actor.command_line()
         except (django.db.OperationalError, psycopg.OperationalError) as error:
             raise Unavailable(f"The database cannot be reached: {str(error).splitlines()[0]}") from None

@@ -6,6 +6,7 @@ import pwd
 import shutil
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -111,7 +112,7 @@ class EmbeddedPostgres:
             self._stop()
 
     def ensure_running(self) -> None:
-        if self._process and self._process.poll() is None:
+        if self._process and self._process.returncode is None:
             return
         with _exclusively(self._home / "postgres.lock"):
             if not self._data.exists():
@@ -119,6 +120,8 @@ class EmbeddedPostgres:
             if self._ping() == Ping.NO_RESPONSE:
                 options = [f"--{name}={value}" for name, value in _SETTINGS.items()]
                 self._process = self._launch(self._data, "postgres", *options)
+                # Whoever launched it must reap it: a zombie's id in the lock file blocks the next start.
+                threading.Thread(target=self._process.wait, daemon=True).start()
                 self._wait_until_ready(self._process)
                 self._create_database()
 
@@ -163,7 +166,7 @@ class EmbeddedPostgres:
     def _wait_until_ready(self, process: subprocess.Popen[bytes]) -> None:
         deadline = time.monotonic() + START_SECONDS
         while self._ping() != Ping.OK:
-            if process.poll() is not None or time.monotonic() > deadline:
+            if process.returncode is not None or time.monotonic() > deadline:
                 raise self._failure("did not start")
             time.sleep(0.02)
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 
 import click
+import psycopg
 
 from reach_admin.cli.installation import database
 from reach_admin.errors import Unavailable
@@ -47,10 +48,10 @@ class Child:
         if self._process:
             self._process.terminate()
 
-    def wait(self, deadline: float) -> None:
+    def wait(self, seconds: float) -> None:
         if self._process:
             with suppress(subprocess.TimeoutExpired):
-                self._process.wait(max(0, deadline - time.monotonic()))
+                self._process.wait(seconds)
 
     def kill(self) -> None:
         """With its whole group: a web server's workers outlive it otherwise."""
@@ -131,14 +132,13 @@ class Supervisor:
             self._postgres_retry_at = time.monotonic() + 0.5
             try:
                 self._postgres.ensure_running()
-            except Unavailable as error:
+            except (Unavailable, psycopg.OperationalError) as error:
                 click.echo(f"{error}; trying again.", err=True)
 
     def _drain(self) -> None:
         """In order, so that calls in flight still find the worker, and what was added last goes last."""
-        deadline = time.monotonic() + DRAIN_SECONDS
         for child in self._children:
             child.terminate()
-            child.wait(deadline)
+            child.wait(DRAIN_SECONDS)
         for child in self._children:
             child.kill()

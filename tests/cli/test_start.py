@@ -31,7 +31,9 @@ def test_the_first_start_is_private_and_says_how_to_create_an_admin(alone):
     assert stat.S_IMODE(alone.home.stat().st_mode) == 0o700
     assert stat.S_IMODE((alone.home / "secret_key").stat().st_mode) == 0o600
     family = psutil.Process(alone.process.pid).children(recursive=True)
-    listening = {one.laddr for child in alive(family) for one in child.net_connections() if one.status == "LISTEN"}
+    listening = {
+        one.laddr for child in alive(family) for one in child.net_connections() if one.status == "LISTEN"
+    }
     assert listening == {("127.0.0.1", alone.port)}
     assert alone.sql("SHOW server_version")[0][0].startswith("18.")
 
@@ -75,7 +77,13 @@ def test_a_row_that_postgres_refuses_does_not_fail_its_neighbours(alone, upstrea
     alone.sql("ALTER TABLE reach_call ADD CONSTRAINT poison CHECK (session_id <> 'poison') NOT VALID")
     with ThreadPoolExecutor(20) as pool:
         sessions = ["poison" if index % 5 == 0 else "fine" for index in range(60)]
-        codes = list(pool.map(lambda session, number: made.refund(order_id=str(number), session_id=session)["code"], sessions, range(60)))
+        codes = list(
+            pool.map(
+                lambda session, number: made.refund(order_id=str(number), session_id=session)["code"],
+                sessions,
+                range(60),
+            )
+        )
     assert codes == [503 if session == "poison" else 0 for session in sessions]
     assert upstream.count() == sessions.count("fine")
 

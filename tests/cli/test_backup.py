@@ -1,0 +1,88 @@
+"""Backing up, and restoring elsewhere: into an external Postgres 15 under a role that is no superuser."""
+
+import asyncio
+import stat
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from reach_admin.cli.postgres import run_as
+from tests.support.gateway import Gateway, call_id
+from tests.support.orders import Shop
+from tests.support.servers import eventually, free_port, missing, serving
+
+TOKEN = "the-upstream-token"
+
+
+@contextmanager
+def debian_postgres():
+    """The oldest that is installed, since the embedded one already covers the newest."""
+    programs = min(Path("/usr/lib/postgresql").glob("*/bin/postgres"), default=None) or missing(
+        "no Postgres package"
+    )
+    port, account = free_port(), run_as()
+    with tempfile.TemporaryDirectory() as folder:
+        if account:
+            subprocess.run(["chown", str(account["user"]), folder], check=True)
+        options = {"cwd": folder, "env": {"LC_ALL": "C"}, **account}
+        initdb = [programs.with_name("initdb"), "-D", "data", "-U", "postgres", "-E", "UTF8", "--no-sync"]
+        subprocess.run(initdb, check=True, capture_output=True, **options)
+        command = [programs, "-D", "data", "-F", "-h", "127.0.0.1", f"-p{port}", "-k", ""]
+        with serving(command, port, Path(folder, "log"), **options):
+            server = f"host=127.0.0.1 port={port} user=postgres"
+            eventually(lambda: psycopg.pq.PGconn.ping(server.encode()) == 0)
+            with psycopg.connect(server, autocommit=True) as connection:
+                connection.execute("CREATE ROLE reach LOGIN")
+                connection.execute("CREATE DATABASE reach OWNER reach")
+            yield f"postgresql://reach@127.0.0.1:{port}/reach"
+
+
+def test_a_restore_keeps_everything_and_reruns_no_write(own_gateway, upstream, tmp_path):
+    file, gateway = tmp_path / "reach.backup", own_gateway.start(workers=1)
+    rules = [{"allow": "@.*"}, {"hold": "@.refund", "when": "payload.amount > 100"}]
+    settings = {"auth": {"type": "bearer", "token": TOKEN}}
+    made = Shop(gateway, upstream, rules=rules, settings=settings, resilience={"timeout": 120})
+    done, held = made.refund(1, key="done"), made.refund(500)
+    upstream.on("POST /orders/slow/refunds", lambda _: asyncio.to_thread(eventually, file.exists, 100))
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(made.refund, 2, "slow")
+        eventually(lambda: upstream.count() == 2)
+        gateway.run("backup", file)
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    assert "exists" in gateway.run("backup", file, check=False).stderr
+    assert "running" in gateway.run("restore", file, "--replace", check=False).stderr
+    origin = gateway.sql("SELECT origin FROM reach_log")
+    gateway.stop()
+    assert "--replace" in gateway.run("restore", file, check=False).stderr
+    assert "ledger is intact" in gateway.run("restore", file, "--replace").stdout
+
+    with debian_postgres() as url:
+        moved = Gateway(tmp_path / "elsewhere", REACH_DATABASE_URL=url)
+        restored = moved.run("restore", file)
+        assert "ledger is intact" in restored.stdout
+        assert "revoke again" in restored.stderr
+        with moved.running(workers=1):
+            made.agent.gateway = gateway.admin.gateway = moved
+            assert not (moved.home / "postgres").exists()
+            assert moved.sql("SELECT origin FROM reach_log") != origin
+            assert [made.agent.state(one)["status"] for one in (held, running.result())] == ["unknown"] * 2
+            assert call_id(made.refund(1, key="done")) == call_id(done)
+            assert (made.get()["code"], made.refund()["error"]["type"]) == (0, "paused")
+            assert upstream.seen[-1].headers["Authorization"] == f"Bearer {TOKEN}"
+            assert upstream.count("POST") == 2
+            with pytest.raises(psycopg.errors.RaiseException):
+                moved.sql("DELETE FROM reach_ledger")
+            gateway.admin.put("writes/pause", paused=False).raise_for_status()
+            moved.settle()
+            assert made.refund(3, wait=30)["status"] == "succeeded"
+
+
+def test_a_file_that_is_no_backup_is_refused_before_anything_is_touched(own_gateway, tmp_path):
+    (tmp_path / "notes.txt").write_text("not a backup")
+    done = own_gateway.run("restore", tmp_path / "notes.txt", check=False)
+    assert (done.returncode, "not a whole" in done.stderr, own_gateway.home.exists()) == (1, True, False)

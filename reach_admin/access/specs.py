@@ -132,9 +132,9 @@ class AgentSpec(Model):
     """For all its keys together."""
     on_behalf_of: list[Pattern] = Field(default_factory=list)
     """The people that it may say it acts for, where `*` matches anything."""
-    max_held: int = Field(1000, ge=1)
+    max_held: int = Field(1000, ge=1, le=10**9)
     """The most calls that it may have waiting for approval."""
-    max_queued: int = Field(10_000, ge=1)
+    max_queued: int = Field(10_000, ge=1, le=10**9)
     """The most calls that it may have in the queue."""
     callback: Callback | None = None
     """Where it is told of outcomes."""

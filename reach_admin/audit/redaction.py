@@ -12,7 +12,7 @@ from reach_admin import tokens
 
 REDACTED = "[redacted]"
 SENSITIVE_ENDINGS = (
-    *("password", "passwd", "passphrase", "secret", "apikey", "privatekey", "secretkey", "accesskey"),
+    *("passwd", "passphrase", "secret", "apikey", "privatekey", "secretkey", "accesskey"),
     *("token", "authorization", "cookie", "credential", "credentials"),
     *("cardnumber", "cvv", "cvc", "ssn", "密码"),
 )
@@ -39,7 +39,7 @@ def compile_paths(paths: Iterable[str]) -> Paths:
 @lru_cache(maxsize=4096)
 def is_sensitive_name(name: str) -> bool:
     plain = re.sub(r"[\W_]", "", name.lower())
-    return plain.endswith(SENSITIVE_ENDINGS) and not plain.endswith(_PAGING_ENDINGS)
+    return ("password" in plain or plain.endswith(SENSITIVE_ENDINGS)) and not plain.endswith(_PAGING_ENDINGS)
 
 
 def redact(value: Json, paths: Paths, removed: list[Json]) -> Json:
@@ -52,7 +52,9 @@ def redact(value: Json, paths: Paths, removed: list[Json]) -> Json:
 
 def _redact(value: Json, active: list[Paths], root: Paths, removed: list[Json]) -> Json:
     if type(value) is list:
-        return [_redact_item(str(i), item, active, root, removed, in_list=True) for i, item in enumerate(value)]
+        return [
+            _redact_item(str(i), item, active, root, removed, in_list=True) for i, item in enumerate(value)
+        ]
     if type(value) is dict:
         return {name: _redact_item(name, item, active, root, removed) for name, item in value.items()}
     return value

@@ -135,6 +135,7 @@ class _Applying:
                     raise Invalid(*problems)
             warnings.extend(filter(None, [links.nothing_to_call(known[name])]))
         self._stop_at_problems()
+        warnings.extend(links.teams_that_cannot_decide(self.applied.changes))
         if altered:
             warnings.extend(links.stale_rules(self.actor, known))
         modes: list[tuple[Any, JsonObject]] = [

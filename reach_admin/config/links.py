@@ -1,6 +1,6 @@
 """Checks that span several connectors, agents or people."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from connectors import JsonObject
 from connectors.flow import SELECT, Step
@@ -8,8 +8,9 @@ from reach_admin.access.callers import callers, role_rules
 from reach_admin.access.checks import rule_problems
 from reach_admin.errors import Problem
 from reach_admin.people.actor import Actor
-from reach_admin.people.models import DEFAULT_TEAM
+from reach_admin.people.models import DEFAULT_TEAM, User
 from reach_admin.registry.catalog import Listing, Tool
+from reach_admin.registry.changes import Change
 from reach_admin.registry.checks import payload_problems
 from reach_admin.registry.specs import ConnectorSpec
 
@@ -79,6 +80,22 @@ def nothing_to_call(listing: Listing) -> str | None:
     builtins = ", ".join(listing.driver_class.builtins)
     generic = f", or offer some of its builtins ({builtins})" if builtins else ""
     return f"The connector {listing.name} has nothing to call. Declare or import operations{generic}."
+
+
+def teams_that_cannot_decide(changes: Iterable[Change]) -> Iterator[str]:
+    """Only a team's own members count where `approval` names it, so a call could wait for nobody."""
+    asked: dict[str, int] = {}
+    for after in filter(None, (change.after for change in changes)):
+        for part in (*after.get("rules", ()), *after.get("operations", {}).values()):
+            if team := (part.get("approval") or {}).get("team"):
+                asked[team] = max(asked.get(team, 1), part["approval"].get("quorum", 1))
+    for team, quorum in asked.items():
+        members = map(Actor.of, User.objects.filter(groups__name=team))
+        if (found := sum(member.has("approver", team=team) for member in members)) < quorum:
+            yield (
+                f"Held calls need {quorum} of the approvers of the team {team}, and it has {found}. "
+                f"Add one with: agent-reach user create NAME --role approver --team {team}"
+            )
 
 
 def stale_rules(actor: Actor, listings: Mapping[str, Listing]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from reach_admin.gateway.pump import resumed
 from reach_admin.gateway.reviewing import review
 from reach_admin.gateway.runtime import Runtime, on_runtime
 from reach_admin.gateway.stages.admission import Postponed
-from reach_admin.gateway.stages.holding import earlier_hold, hold_of
+from reach_admin.gateway.stages.holding import all_holds
 from reach_admin.gateway.stages.prechecks import precheck
 from reach_admin.jobs.actions import deciding
 from reach_admin.jobs.models import Job
@@ -64,7 +64,7 @@ async def _amendment(runtime: Runtime, job: Job, payload: JsonObject) -> decidin
         except Postponed as postponed:
             raise Conflict(f"It cannot be edited while it is waiting for {postponed.waiting_for}.") from None
         await pipeline.pass_through(call, [precheck])
-        hold, seen = hold_of(call) or earlier_hold(call, job), await review(call)
+        hold, seen = await all_holds(call), await review(call)
     except Failure as failure:
         raise Invalid(Problem(("payload",), failure.message)) from None
     finally:

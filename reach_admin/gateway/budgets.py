@@ -1,5 +1,6 @@
 """What a call would take from daily budgets. The database does the adding, exactly."""
 
+from collections.abc import Collection
 from datetime import datetime
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -21,7 +22,8 @@ def budgeted_rules(call: Call) -> list[Rule]:
     return [rule for rule in call.verdict.rules if rule.spec.budget] if call.verdict else []
 
 
-def charges(call: Call) -> list[JsonObject]:
+def charges(call: Call, *, approved_under: Collection[str] = ()) -> list[JsonObject]:
+    """A budget that holds is waived only for a call that was approved under its rule, given by label."""
     assert call.caller
     found = []
     for index, rule in enumerate(budgeted_rules(call)):
@@ -33,31 +35,34 @@ def charges(call: Call) -> list[JsonObject]:
                 "name": f"{call.caller.name} {rule.budget_id} {day}",
                 "amount": _amount(budget, call.payload),
                 "limit": str(budget.limit),
-                "over": budget.over,
+                "waived": budget.over == "hold" and rule.label in approved_under,
                 "rule": index,
             }
         )
     return found
 
 
-async def foreseen(call: Call) -> Hold | None:
+async def foreseen(call: Call) -> list[Hold]:
     """What the budgets would make of a call now. Nothing is spent."""
     if not budgeted_rules(call):
-        return None
-    query = "SELECT reach_budget_refusal(%s, false)"
-    [(refused,)] = await call.runtime.durable.fetch(query, [Jsonb(charges(call))])
-    return past_budget(call, refused) if refused else None
+        return []
+    [(refused,)] = await call.runtime.durable.fetch(
+        "SELECT reach_budget_refusals(%s)", [Jsonb(charges(call))]
+    )
+    return past_budgets(call, refused or [])
 
 
-def past_budget(call: Call, charge: JsonObject) -> Hold:
-    """Raises if the budget denies what is past it."""
-    rule = budgeted_rules(call)[charge["rule"]]
-    cause = "The amount cannot be counted against" if charge["amount"] is None else "This would pass"
-    message = f"{cause} the daily budget of the rule: {rule.text}."
-    call.note("budget", rule=rule.label, over=charge["over"])
-    if charge["over"] == "deny":
-        raise Failure("budget_exceeded", message, stage="decide", rules=[rule.text])
-    return Hold(message, [rule])
+def past_budgets(call: Call, refused: list[JsonObject]) -> list[Hold]:
+    """Raises if one of the budgets denies what is past it."""
+    holds = []
+    for charge in refused:
+        rule = budgeted_rules(call)[charge["rule"]]
+        cause = "The amount cannot be counted against" if charge["amount"] is None else "This would pass"
+        message = f"{cause} the daily budget of the rule: {rule.text}."
+        if rule.spec.budget and rule.spec.budget.over == "deny":
+            raise Failure("budget_exceeded", message, stage="decide", rules=[rule.text])
+        holds.append(Hold(message, [rule]))
+    return holds
 
 
 def _amount(budget: Budget, payload: JsonObject) -> str | None:

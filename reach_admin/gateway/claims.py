@@ -48,7 +48,13 @@ async def admit(call: Call, fields: JsonObject, *, intent: bool = False, **body:
     assert call.caller
     job = {**_new_job(call, waits=fields["state"] != "running"), **fields}
     caps = {"pending_approval": call.caller.spec.max_held, "queued": call.caller.spec.max_queued}
-    argument = {"job": job, "caps": caps, "lease_seconds": LEASE_SECONDS, **_charging(call, intent=intent)}
+    argument = {
+        "job": job,
+        "caps": caps,
+        "lease_seconds": LEASE_SECONDS,
+    }
+    if job["state"] != "pending_approval":
+        argument |= _charging(call, intent=intent)
 
     def entry_for(answer: JsonObject) -> Entry | None:
         state = answer["result"]
@@ -116,7 +122,12 @@ async def advance(
 def sending(call: Call) -> JsonObject:
     """What must be known of a write if its process dies once it is sent."""
     recoverable = bool(call.tool.spec.idempotency_header or call.tool.spec.reconcile)
-    return {"recoverable": recoverable, "sent_to": call.tool.listing.row.address}
+    return {"recoverable": recoverable, "sent_to": destination(call)}
+
+
+def destination(call: Call) -> str:
+    """Resending is safe only to the same upstream, with the key in the same header."""
+    return f"{call.tool.listing.row.address} {call.tool.spec.idempotency_header or ''}"
 
 
 def _recorded(call: Call) -> None:
@@ -124,7 +135,8 @@ def _recorded(call: Call) -> None:
 
 
 def _charging(call: Call, *, intent: bool) -> JsonObject:
-    charges = budgets.charges(call)
+    approved_under = call.job.review["rules"] if call.job and call.job.approved else ()
+    charges = budgets.charges(call, approved_under=approved_under)
     return {**({"charges": charges} if charges else {}), **({"intent": True} if intent else {})}
 
 

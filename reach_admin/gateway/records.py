@@ -1,8 +1,9 @@
 """What the ledger is told of a call."""
 
+from contextlib import suppress
 from itertools import chain
 
-from connectors import Json, JsonObject, jsontext
+from connectors import InvalidArguments, Json, JsonObject, jsontext, placeholders
 from reach_admin.audit import terms
 from reach_admin.audit.entries import Entry
 from reach_admin.audit.redaction import Paths, Scrubber, compile_paths, redact, texts_in
@@ -12,6 +13,7 @@ from reach_admin.jobs.outcomes import Outcome
 LARGEST_RESULT = 256 * 1024
 LARGEST_REFUSED_PAYLOAD = 16 * 1024
 _OUR_TOKENS = Scrubber(())
+_WHAT_WAS_ASKED = ("payload", "before", "resources", "on_behalf_of")
 
 
 def entry(call: Call, event: str, status: str | None, outcome: Outcome | None = None, **extra: Json) -> Entry:
@@ -35,16 +37,45 @@ def entry(call: Call, event: str, status: str | None, outcome: Outcome | None = 
 
 
 def redacted_body(call: Call, body: JsonObject) -> JsonObject:
-    """Sensitive fields are removed, and then their values wherever else they stand."""
+    """Sensitive fields are removed, and then their values from whatever may repeat them.
+
+    Not from other arguments, or an agent could blank its record by sending a path as a "password" too.
+    """
     paths: Paths = call.tool.sensitive if call.resolved else {}
     if call.inherited_paths:
         paths = compile_paths([*call.inherited_paths, *(call.tool.spec.sensitive if call.resolved else ())])
-    removed = list(call.inherited_secrets)
-    if "payload" not in body and (call.request or call.caller):
+    removed: list[Json] = []
+    if "payload" not in body:
         redact(call.payload, paths, removed)
     redacted: JsonObject = {name: redact(value, paths, removed) for name, value in body.items()}
-    scrubber = Scrubber(texts_in(removed)) if removed else _OUR_TOKENS
-    return dict(zip(redacted, scrubber.scrub(list(redacted.values())), strict=True))
+    inherited = list(texts_in(call.inherited_secrets))
+    if not removed:
+        return _scrubbed(redacted, inherited)
+    asked = {name: redacted.pop(name) for name in _WHAT_WAS_ASKED if name in redacted}
+    named = _in_resource(call, asked["payload"]) if "resources" in asked and "payload" in asked else removed
+    resources = {"resources": asked.pop("resources")} if "resources" in asked else {}
+    return {
+        **_scrubbed(asked, inherited),
+        **_scrubbed(resources, [*texts_in(named), *inherited]),
+        **_scrubbed(redacted, [*texts_in(removed), *inherited]),
+    }
+
+
+def _scrubbed(parts: JsonObject, texts: list[str]) -> JsonObject:
+    scrubber = Scrubber(texts) if texts else _OUR_TOKENS
+    return dict(zip(parts, scrubber.scrub(list(parts.values())), strict=True))
+
+
+def _in_resource(call: Call, redacted_payload: JsonObject) -> list[Json]:
+    """The sensitive arguments that the operation's resource is made from."""
+    sensitive = []
+    for name in placeholders.names(call.tool.spec.resource):
+        with suppress(InvalidArguments):
+            value = placeholders.lookup(name, call.payload)
+            sensitive.append(value)
+            if placeholders.lookup(name, redacted_payload) == value:
+                sensitive.pop()
+    return sensitive
 
 
 def sensitive_values(call: Call) -> list[Json]:
@@ -65,8 +96,11 @@ def _asked(call: Call) -> JsonObject:
         and (size := _size(call.payload)) > LARGEST_REFUSED_PAYLOAD
     ):
         asked = {"payload_bytes": size}
-    if not call.resolved and (ask.tool or ask.connection):
-        asked["asked_for"] = ask.tool or f"{ask.connection}.{ask.operation}"
+    if not call.resolved:
+        # Without an operation there is no telling which values are sensitive.
+        asked = {"arguments": [name[:100] for name in list(call.payload)[:100]]}
+        if ask.tool or ask.connection:
+            asked["asked_for"] = ask.tool or f"{ask.connection}.{ask.operation}"
     for name, value in (
         ("resources", list(call.resources)),
         ("reason", ask.reason),
@@ -116,6 +150,9 @@ def _facts(call: Call, status: str | None, outcome: Outcome | None) -> JsonObjec
         tool = call.tool
         facts |= {"owner": tool.listing.team, "connector": tool.listing.name}
         facts |= {"operation": tool.name, "effect": tool.effect}
+        if origin.on_authority:
+            # No rule gave the agent's team this result, so only the connector's own people may read it.
+            facts["team"] = tool.listing.team
     if call.verdict:
         facts |= {"verdict": call.verdict.decision, "rules": [rule.label for rule in call.verdict.rules]}
     if call.read_untrusted:

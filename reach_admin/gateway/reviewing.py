@@ -1,7 +1,7 @@
 """What approvers are asked to approve, and its digest."""
 
 import hmac
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -34,6 +34,12 @@ LONGEST_SUMMARY_VALUE = 300
 class Hold:
     reason: str
     rules: Sequence[Rule]
+
+    @classmethod
+    def of_all(cls, holds: Iterable["Hold | None"]) -> "Hold":
+        given = [hold for hold in holds if hold]
+        reasons = dict.fromkeys(hold.reason for hold in given)
+        return cls(" ".join(reasons), list(dict.fromkeys(rule for hold in given for rule in hold.rules)))
 
     def requirements(self, call: Call) -> list[quorum.Requirement]:
         assert call.caller

@@ -19,7 +19,7 @@ async def fall_back(call: Call, failure: Failure) -> Outcome | None:
     if failure.status != "failed" or not failure.retryable or failure.type in ("unavailable", "paused"):
         return None
     named = call.tool.spec.fallback or f"{call.tool.listing.spec.fallback or ''}.{call.tool.name}"
-    target = _reachable(call, *named.split(".", 1))
+    target = _reachable(call, *named.split(".", 1), judged=not call.origin.on_authority)
     if target is None or target.effect != "read":
         return None
     standing_in = children.child(
@@ -40,7 +40,9 @@ def shadow(call: Call, outcome: Outcome) -> None:
     name = call.tool.listing.spec.shadow
     if not name or not call.is_agents_own or call.stage not in ("execute", "shape") or outcome.is_open:
         return
-    if call.runtime.shadows < MOST_SHADOWS and (target := _reachable(call, name, call.tool.name)):
+    if call.runtime.shadows < MOST_SHADOWS and (
+        target := _reachable(call, name, call.tool.name, judged=False)
+    ):
         call.runtime.shadows += 1
         call.runtime.spawn(_compare(call, outcome, target))
 
@@ -74,6 +76,9 @@ def _differing_places(call: Call, echo: Outcome) -> list[str]:
     return [one["place"] for one, _ in zip(found, range(_MOST_DIFFERENCES), strict=False)]
 
 
-def _reachable(call: Call, connector: str, operation: str = "") -> Tool | None:
-    listing = call.snapshot.listings.get(connector)
-    return listing.tools.get(operation) if listing and listing.reachable_by(call.tool.listing.team) else None
+def _reachable(call: Call, connector: str, operation: str = "", *, judged: bool) -> Tool | None:
+    """A call that no rules judge cannot be held, so it may not make another team's high-risk read."""
+    listing, team = call.snapshot.listings.get(connector), call.tool.listing.team
+    tool = listing.tools.get(operation) if listing and listing.reachable_by(team) else None
+    unheld = tool and tool.high_risk and tool.effect == "read" and not judged
+    return None if unheld and listing and listing.team != team else tool

@@ -5,7 +5,7 @@ from ipaddress import IPv4Address, IPv6Address
 from connectors import JsonObject
 from reach_admin.access.actions import agents
 from reach_admin.access.models import Agent
-from reach_admin.errors import NotFound
+from reach_admin.errors import Invalid, NotFound
 from reach_admin.gateway import pipeline
 from reach_admin.gateway.ask import Ask, parse
 from reach_admin.gateway.call import Call, Origin
@@ -22,14 +22,16 @@ def try_call(actor: Actor, body: JsonObject, agent: str | None = None) -> Outcom
     As an agent, it meets that agent's rules and approvals. With none, it runs on the authority of the
     connector's admin: a read is real and a write is simulated.
     """
-    if agent:
-        agents.administered(actor, agent)
-    else:
-        connectors.administered(actor, str(body.get("connection")))
     try:
         ask = parse(body)
     except Failure as failure:
         return failure.outcome()
+    if agent:
+        agents.administered(actor, agent)
+    elif ask.connection:
+        connectors.administered(actor, ask.connection)
+    else:
+        raise Invalid("Without an agent, give `connection` and `operation` in place of `tool`.")
     origin = Origin("console", agent=agent, started_by=actor.name, on_authority=not agent)
     return on_runtime(lambda runtime: runtime.submit(Call(runtime, origin, ask)))
 

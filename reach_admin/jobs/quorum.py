@@ -33,7 +33,7 @@ def requirements(tool: Tool, team: str, holds: Sequence[Rule], person: str | Non
         approvals.append(own)
     strictest: dict[str, Requirement] = {}
     for approval in sorted(approvals, key=lambda one: one.quorum):
-        requirement = _requirement(approval, tool, person)
+        requirement = _requirement(approval, tool, team, person)
         strictest[requirement["who"]] = requirement
     return sorted(strictest.values(), key=lambda one: one["who"])
 
@@ -49,9 +49,10 @@ def _quorum(asked: Approval, own: Approval) -> dict[str, int]:
     return {"quorum": max(asked.quorum, own.quorum)}
 
 
-def _requirement(approval: Approval, tool: Tool, person: str | None) -> Requirement:
+def _requirement(approval: Approval, tool: Tool, team: str, person: str | None) -> Requirement:
     if approval.self and person:
-        return {"who": "the person it is made for", "deciders": [person_label(person)], "quorum": 1}
+        named = person_label(person)
+        return {"who": "the person it is made for", "deciders": [named, f"{named}@{team}"], "quorum": 1}
     if approval.team:
         who, deciders = f"approvers of the team {approval.team}", [f"member:{approval.team}"]
     else:
@@ -65,13 +66,16 @@ def person_label(name: str) -> str:
     return f"person:{tokens.digest(name.strip().casefold())[:32]}"
 
 
-def own_labels(actor: Actor) -> set[str]:
+def names(actor: Actor) -> set[str]:
     user = actor.user
-    return (
-        {person_label(name) for name in (user.username, user.email) if name}
-        if user and user.is_active
-        else set()
-    )
+    known = (user.username, user.email) if user and user.is_active else ()
+    return {person_label(name) for name in known if name}
+
+
+def own_labels(actor: Actor) -> set[str]:
+    """A name that only one team's admin vouched for stands for that person within that team alone."""
+    team = actor.user and actor.user.named_by_team
+    return {f"{name}@{team}" if team else name for name in names(actor)}
 
 
 def labels(actor: Actor) -> set[str]:

@@ -40,24 +40,64 @@ class ArgumentSchema:
 
 def closed(schema: JsonObject) -> JsonObject:
     """The schema, refusing arguments that it does not declare unless it says otherwise."""
-    result = {"type": "object", **_closed_inside(schema)}
-    if not any(keyword in result for keyword in _SAYS_WHAT_ELSE):
-        composed = any(keyword in result for keyword in _COMPOSED)
-        result["unevaluatedProperties" if composed else "additionalProperties"] = False
-    return result
+    definitions = schema.get("$defs")
+    definitions = definitions if isinstance(definitions, dict) else {}
+    result = {"type": "object", **_with_closed_parts(schema, definitions)}
+    if definitions:
+        # A definition is closed where it is used, since another schema may extend it.
+        result["$defs"] = {name: _with_closed_parts(one, definitions) for name, one in definitions.items()}
+    return _shut(result)
 
 
-def _closed_inside(schema: Json) -> Json:
+def _shut(schema: JsonObject) -> JsonObject:
+    if any(keyword in schema for keyword in _SAYS_WHAT_ELSE):
+        return schema
+    composed = any(keyword in schema for keyword in _COMPOSED)
+    return {**schema, "unevaluatedProperties" if composed else "additionalProperties": False}
+
+
+def _closed_value(schema: Json, definitions: JsonObject) -> Json:
+    result = _with_closed_parts(schema, definitions)
+    return _shut(result) if _lists_its_fields(schema, definitions, set()) else result
+
+
+def _with_closed_parts(schema: Json, definitions: JsonObject) -> Json:
     if not isinstance(schema, dict):
         return schema
     result = dict(schema)
     if "items" in schema:
-        result["items"] = _closed_inside(schema["items"])
-    if isinstance(properties := schema.get("properties"), dict) and properties:
-        result["properties"] = {name: _closed_inside(one) for name, one in properties.items()}
-        if not any(keyword in schema for keyword in (*_SAYS_WHAT_ELSE, *_COMPOSED)):
-            result["additionalProperties"] = False
+        result["items"] = _closed_value(schema["items"], definitions)
+    if isinstance(properties := schema.get("properties"), dict):
+        result["properties"] = {name: _closed_value(one, definitions) for name, one in properties.items()}
+    for keyword, close in (
+        ("prefixItems", _closed_value),
+        ("anyOf", _with_closed_parts),
+        ("oneOf", _with_closed_parts),
+    ):
+        if isinstance(schema.get(keyword), list):
+            result[keyword] = [close(one, definitions) for one in schema[keyword]]
     return result
+
+
+def _lists_its_fields(schema: Json, definitions: JsonObject, followed: set[str]) -> bool:
+    """Whether every object that it admits has declared fields. One that declares none is free-form."""
+    if not isinstance(schema, dict):
+        return False
+    if schema.get("properties"):
+        return True
+    parts = list(schema["allOf"]) if isinstance(schema.get("allOf"), list) else []
+    if (name := str(schema.get("$ref", "")).removeprefix("#/$defs/")) in definitions and name not in followed:
+        followed.add(name)
+        parts.append(definitions[name])
+    choices = schema.get("anyOf") or schema.get("oneOf")
+    objects = [one for one in choices if _may_be_an_object(one)] if isinstance(choices, list) else []
+    return any(_lists_its_fields(one, definitions, followed) for one in parts) or (
+        bool(objects) and all(_lists_its_fields(one, definitions, followed) for one in objects)
+    )
+
+
+def _may_be_an_object(schema: Json) -> bool:
+    return not isinstance(schema, dict) or "object" in str(schema.get("type", "object"))
 
 
 def _canonical(value: Json, schema: Json, root: JsonObject) -> Json:

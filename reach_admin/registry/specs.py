@@ -114,9 +114,9 @@ class Choices(Read):
 
 
 class Reconcile(Read):
-    when: str | None = None
-    """A CEL condition on `result`, `payload` and `call_id` that holds if the write was applied. Unless
-    set, any result that is not empty. An upstream's 404 counts as finding nothing."""
+    when: str = Field(min_length=1)
+    """A CEL condition on `result`, `payload` and `call_id` that holds if the write was applied. An
+    upstream's 404 counts as finding nothing."""
     settle: float = Field(ge=0, le=DAY)
     """Seconds after the write from which finding nothing proves that it was not applied."""
 

@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.support.gateway import unique
-from tests.support.orders import ORDER, orders
+from tests.support.gateway import call_id, unique
+from tests.support.orders import ORDER, REFUND, orders
+from tests.support.servers import free_port
 
 
 @pytest.fixture
@@ -106,3 +107,29 @@ def test_a_connectors_admin_edits_it_but_cannot_share_it(gateway, upstream, team
     ).is_success
     shared = orders(upstream.url, team=theirs, shared_with=[ours])
     assert admin.put(f"connectors/{connector}", **shared).status_code == 403
+
+
+def test_the_test_button_reaches_no_other_teams_connector_by_a_tool_name(upstream, teams):
+    ours, admin, connector, _ = teams
+    admin.put("connectors/None", **orders("http://10.0.0.8", team=ours)).raise_for_status()
+    response = admin.post("try", call={"tool": f"{connector}__get_order", "payload": ORDER})
+    assert (response.status_code, upstream.count()) == (422, 0)
+
+
+def test_a_shared_high_risk_read_is_not_reached_by_a_shadow_a_fallback_or_a_preview(gateway, upstream, teams):
+    ours, admin, connector, theirs = teams
+    upstream.on("GET", {"salary": "confidential"})
+    preview = {"operation": "get_order", "payload": {"order_id": "{order_id}"}}
+    risky = {"read": {"risk": "high"}, "write": {"risk": "high", "preview": preview}}
+    gateway.connector(orders(upstream.url, team=theirs, shared_with=[ours], **risky), connector)
+    own = gateway.connector(
+        orders(f"http://127.0.0.1:{free_port()}", team=ours, shadow=connector, fallback=connector)
+    )
+    tried = admin.post("try", call={"connection": own, "operation": "get_order", "payload": ORDER}).json()
+    assert (tried["status"], upstream.count()) == ("failed", 0)
+
+    held = gateway.agent({"allow": f"{connector}.refund"}, team=ours).call(f"{connector}.refund", REFUND)
+    [(child,)] = gateway.sql("SELECT id::text FROM reach_call WHERE parent_id = %s", call_id(held))
+    assert "confidential" in gateway.auditor.get(f"calls/{child}").text
+    for path in (f"calls/{child}", f"calls/{call_id(held)}", f"approvals/{call_id(held)}"):
+        assert "confidential" not in admin.get(path).text

@@ -147,3 +147,22 @@ def test_a_known_secret_is_scrubbed_in_each_usual_spelling(tail, around):
     secret = f"SECRET{tail}"
     for spelling in (secret, quote(secret, safe=""), json.dumps(secret, ensure_ascii=False)):
         assert "SECRET" not in str(Scrubber([secret]).scrub({spelling: [f"{around}{spelling}{around}"]}))
+
+
+def test_a_paused_agents_and_a_mistyped_calls_sensitive_arguments_stay_out(gateway, shop):
+    made = shop(write={"sensitive": ["note"]}, agent={"mode": "paused"})
+    for operation in (made.write, f"{made.name}.refnd"):
+        reply = made.agent.call(operation, {**ORDER, "amount": 1, "note": "13800001111"})
+        assert "13800001111" not in str(gateway.ledger(reply))
+
+
+def test_an_agent_cannot_blank_its_record_by_calling_its_target_a_secret(gateway, shop):
+    made = shop(settings={"allowed_paths": ["/customers/*"]}, builtins=["http.get"])
+    payload = {"path": "/customers/7", "query": {"x_token": "/customers/7"}}
+    body = gateway.ledger(made.agent.call(f"{made.name}.http.get", payload))[0]["body"]
+    assert (body["payload"]["path"], body["resources"]) == ("/customers/7", ["path:/customers/7"])
+
+
+def test_a_resource_made_from_a_sensitive_argument_is_redacted(gateway, shop):
+    reply = shop(read={"sensitive": ["order_id"]}).get("private-42")
+    assert "private-42" not in str(gateway.ledger(reply))

@@ -53,7 +53,9 @@ def sql_target(gateway, server):
     agent = gateway.agent({"allow": "shop.sql.query", "resources": ["table:orders"]})
     query = {"sql": "SELECT * FROM orders WHERE id = :id", "params": {"id": 10086}}
     key = {"Authorization": f"Bearer {agent.token}"}
-    return Target("Indexed `sql.query`", f"{gateway.url}/api/call", key, {"tool": "shop.sql.query", "payload": query})
+    return Target(
+        "Indexed `sql.query`", f"{gateway.url}/api/call", key, {"tool": "shop.sql.query", "payload": query}
+    )
 
 
 def measure(folder, gateway, target, connections, seconds):

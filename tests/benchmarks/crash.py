@@ -15,7 +15,9 @@ def main():
     parser.add_argument("--writes", type=int, default=10_000)
     parser.add_argument("--kills", type=int, default=18)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--two-nodes", action="store_true", help="two web nodes, two workers and two schedulers")
+    parser.add_argument(
+        "--two-nodes", action="store_true", help="two web nodes, two workers and two schedulers"
+    )
     options = parser.parse_args()
     with ExitStack() as stack:
         home = Path(stack.enter_context(TemporaryDirectory(prefix="reach-crash-")), "home")

@@ -37,8 +37,12 @@ def enqueued(folder, gateway, upstream, name, at_least, **definition):
     gateway.connector(orders(upstream, **definition), name)
     agent = gateway.agent({"allow": f"{name}.*"}, max_held=10 * BACKLOG, max_queued=10 * BACKLOG)
     body = {"tool": f"{name}.refund", "payload": {"order_id": UNIQUE, "amount": 1}}
-    target = Target(name, f"{gateway.url}/api/call", {"Authorization": f"Bearer {agent.token}"}, body, '"code":202')
-    waiting = "SELECT count(*) FROM reach_job WHERE connector = %s AND state IN ('queued', 'pending_approval')"
+    target = Target(
+        name, f"{gateway.url}/api/call", {"Authorization": f"Bearer {agent.token}"}, body, '"code":202'
+    )
+    waiting = (
+        "SELECT count(*) FROM reach_job WHERE connector = %s AND state IN ('queued', 'pending_approval')"
+    )
     while gateway.sql(waiting, name)[0][0] < at_least:
         load(folder, target, CONNECTIONS, 5)
     return lambda: gateway.sql(waiting, name)[0][0]
@@ -67,9 +71,12 @@ def speeds(folder, gateway, targets):
         return (time.perf_counter() - began) * 1000
 
     time.sleep(5)  # For sealing to catch up.
-    reads, writes = (median(load(folder, targets[one], CONNECTIONS, 3).rate for _ in range(3)) for one in ("read", "write"))
+    reads, writes = (
+        median(load(folder, targets[one], CONNECTIONS, 3).rate for _ in range(3)) for one in ("read", "write")
+    )
     time.sleep(3)
-    return f"{reads:,.0f} reads/s, {writes:,.0f} writes/s, approvals listed in {median(listing() for _ in range(21)):.0f} ms"
+    listed = median(listing() for _ in range(21))
+    return f"{reads:,.0f} reads/s, {writes:,.0f} writes/s, approvals listed in {listed:.0f} ms"
 
 
 def main():

@@ -59,7 +59,9 @@ async def five_hundred_slow_calls(slow, quick):
         return page_seconds, (await timed(one(quick)))[1]
 
     await meanwhile()
-    (codes, seconds), others = await asyncio.gather(timed(asyncio.gather(*(one(slow) for _ in range(500)))), meanwhile())
+    (codes, seconds), others = await asyncio.gather(
+        timed(asyncio.gather(*(one(slow) for _ in range(500)))), meanwhile()
+    )
     assert set(codes) == {200}
     return seconds, *others
 
@@ -92,12 +94,19 @@ def main():
         for name, pauses in (("even", [0.05] * 24), ("skewed", [0.002, *[1.0] * 12])):
             made = Shop(gateway, upstream, agent={"rate_limit": {"rps": RPS, "burst": BURST}})
             count = asyncio.run(admitted(made, pauses))
-            print(f"{RPS} a second for {SECONDS} s, {name} load: {count} admitted of at most {RPS * SECONDS + BURST}")
+            print(f"{RPS}/s for {SECONDS} s, {name} load: {count} of at most {RPS * SECONDS + BURST}")
         sleepy.on("GET", lambda _: asyncio.sleep(1, {}))
-        seconds, page, call = asyncio.run(five_hundred_slow_calls(Shop(gateway, sleepy), Shop(gateway, upstream)))
-        print(f"500 calls to a 1 s upstream: {seconds:.2f} s; meanwhile a page took {page * 1000:.0f} ms", end="")
+        seconds, page, call = asyncio.run(
+            five_hundred_slow_calls(Shop(gateway, sleepy), Shop(gateway, upstream))
+        )
+        print(
+            f"500 calls to a 1 s upstream: {seconds:.2f} s; meanwhile a page {page * 1000:.0f} ms",
+            end="",
+        )
         print(f" and another connector's call {call * 1000:.0f} ms")
-        print(f"A revoked key's last call: {asyncio.run(revocation(Shop(gateway, upstream))) * 1000:.0f} ms later")
+        print(
+            f"A revoked key's last call: {asyncio.run(revocation(Shop(gateway, upstream))) * 1000:.0f} ms later"
+        )
 
 
 if __name__ == "__main__":

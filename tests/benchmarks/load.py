@@ -47,7 +47,8 @@ end
 function done(summary, latency)
   local errors = summary.errors
   print(string.format('{"good": %d, "bad": %d, "seconds": %f, "p50": %f, "p99": %f, "worst": %f}',
-    threads[1]:get("good"), threads[1]:get("bad") + errors.connect + errors.read + errors.write + errors.timeout,
+    threads[1]:get("good"), threads[1]:get("bad")
+      + errors.connect + errors.read + errors.write + errors.timeout,
     summary.duration / 1e6, latency:percentile(50) / 1e3, latency:percentile(99) / 1e3, latency.max / 1e3))
 end
 """

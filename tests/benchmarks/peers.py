@@ -48,7 +48,7 @@ def _answering(target):
 
 @contextmanager
 def fastmcp(folder, upstream, workers):
-    """Its OpenAPI server with one tool, stateless and with JSON replies: no authentication, rules or audit."""
+    """Its OpenAPI server with one tool, stateless, replying in JSON: no authentication, rules or audit."""
     programs, port = _installed("fastmcp", "fastmcp==4.2.12", "uvloop", "httptools"), free_port()
     parameter = {"name": "order_id", "in": "path", "required": True, "schema": {"type": "string"}}
     operation = {
@@ -89,7 +89,7 @@ def fastmcp(folder, upstream, workers):
 
 @contextmanager
 def contextforge(folder, upstream, workers, database_url):
-    """At its best: audit and rate limiting off, and one trusted certificate, as it reloads them for each call."""
+    """At its best: no audit or rate limit, and one trusted certificate, since each call reloads them."""
     programs = _installed("contextforge", "mcp-contextforge-gateway==1.1.0", "psycopg[binary]")
     with psycopg.connect(database_url, autocommit=True) as connection:
         connection.execute("CREATE DATABASE contextforge")
@@ -112,8 +112,8 @@ def contextforge(folder, upstream, workers, database_url):
         **dict.fromkeys(("SSRF_ALLOW_LOCALHOST", "DISABLE_ACCESS_LOG"), "true"),
         "DATABASE_URL": f"postgresql+psycopg://{database['user']}@/contextforge",
         "PGHOST": database["host"],
-        **{"HOST": "127.0.0.1", "PORT": str(port), "LOG_LEVEL": "ERROR", "CACHE_TYPE": "memory"},
-        **{"SSL_CERT_FILE": str(certificate), "TMPDIR": str(folder)},
+        "HOST": "127.0.0.1", "PORT": str(port), "LOG_LEVEL": "ERROR", "CACHE_TYPE": "memory",
+        "SSL_CERT_FILE": str(certificate), "TMPDIR": str(folder),
     }
     minting = [
         "-m",

@@ -149,3 +149,17 @@ def test_a_change_is_recorded_with_who_made_it(gateway):
         gateway.admin.name,
         [{"place": "description", "before": "Before", "after": "After"}],
     )
+
+
+def test_sharing_is_removed_only_by_pruning_or_by_name(gateway):
+    name, definition = unique("orders"), orders("http://10.0.0.8", team=unique("support"))
+    gateway.connector({**definition, "shared_with": ["default"]}, name)
+    assert gateway.apply(connectors={name: definition})["changes"] == []
+    assert gateway.apply(connectors={name: {**definition, "shared_with": []}})["changes"]
+    gateway.admin.delete(f"connectors/{name}").raise_for_status()
+
+
+def test_naming_a_team_without_approvers_is_warned_of(gateway):
+    agent = {"rules": [{"hold": "*.*", "approval": {"team": unique("finance")}}]}
+    [warning] = gateway.apply(agents={unique("agent"): agent})["warnings"]
+    assert "it has 0" in warning

@@ -8,7 +8,7 @@ from collections import Counter
 import httpx
 from aiohttp import web
 
-from tests.support.gateway import at_once
+from tests.support.gateway import at_once, unique
 from tests.support.orders import ORDER, REFUND, orders
 from tests.support.servers import eventually, free_port
 from tests.support.upstream import Upstream
@@ -239,3 +239,25 @@ def test_a_probe_reports_the_credential(gateway, shop, upstream):
     upstream.on("GET", 401)
     probed = gateway.admin.post(f"connectors/{made.name}/probe").json()
     assert (probed["ok"], probed["credential"]) == (False, "refused")
+
+
+def test_a_budgets_approvers_are_asked_even_when_a_rule_holds_the_call_too(gateway, shop):
+    finance = unique("finance")
+    member = gateway.person("approver", team=finance)
+    budgeted = {
+        "allow": "@.refund",
+        "budget": {"limit": 1000, "sum": "amount"},
+        "approval": {"team": finance},
+    }
+    made = shop(rules=[budgeted, {"hold": "@.refund", "when": "payload.amount > 500"}])
+    large, first, second = made.refund(50_000), made.refund(600), made.refund(700)
+    assert "budget" in gateway.approver.review(large)["held_because"]
+    assert gateway.approver.approve(large).json()["status"] == "pending_approval"
+
+    gateway.approver.approve(first).raise_for_status()
+    assert made.agent.outcome(first)["status"] == "succeeded"
+    gateway.approver.approve(second).raise_for_status()
+    eventually(lambda: finance in made.agent.state(second)["message"])
+    for person in (member, gateway.approver):
+        person.approve(second).raise_for_status()
+    assert made.agent.outcome(second)["status"] == "succeeded"

@@ -229,3 +229,25 @@ def test_a_job_out_of_attempts_is_a_dead_letter_to_retry_or_discard(gateway, sho
     gateway.admin.post(f"attention/{call_id(first)}/retry").raise_for_status()
     gateway.admin.post(f"attention/{call_id(second)}/discard").raise_for_status()
     assert [made.agent.outcome(one)["status"] for one in (first, second)] == ["succeeded", "cancelled"]
+
+
+def test_a_write_in_doubt_is_not_resent_under_a_key_header_that_it_never_had(shop, upstream):
+    upstream.on("POST", 502)
+    upstream.on("GET", {"refunds": []})
+    made = shop(write={"reconcile": {**RECONCILED, "settle": 8}}, resilience={"timeout": 0.5})
+    waiting = made.refund()
+    made.redefine(write={"idempotency_header": "Idempotency-Key"})
+    assert (made.agent.outcome(waiting)["status"], upstream.count("POST")) == ("unknown", 1)
+
+
+def test_jobs_that_waited_take_the_lock_of_a_resource_declared_meanwhile(gateway, shop, upstream):
+    upstream.on("POST", overlap := Overlap(0.1))
+    made = shop(write={"resource": None, "risk": "high"})
+    held = [made.refund(amount) for amount in (1, 2, 3)]
+    made.redefine(write={"risk": "high"})
+    for one in held:
+        gateway.approver.approve(one).raise_for_status()
+        eventually(lambda one=one: gateway.approver.review(one)["changes"])
+    calls = [{"call_id": call_id(one), "digest": gateway.approver.review(one)["digest"]} for one in held]
+    gateway.approver.post("approvals", decision="approve", calls=calls).raise_for_status()
+    assert ({made.agent.outcome(one)["status"] for one in held}, overlap.most) == ({"succeeded"}, 1)

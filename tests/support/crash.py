@@ -12,6 +12,7 @@ import httpx
 import psutil
 import psycopg
 
+from reach_admin.jobs.states import OPEN
 from tests.support.gateway import at_once
 from tests.support.servers import eventually
 from tests.support.upstream import Upstream
@@ -88,7 +89,10 @@ class CrashTest:
         """As a careful agent does: it repeats a call only under an idempotency key, or if told it may."""
         chance = random.Random(f"{self.seed} {number}")
         kind = chance.choices(KINDS, (6, 4, 4, 5, 1))[0]
-        body = {"tool": f"bank.{kind}", "payload": {"ref": str(number), "account": str(chance.randrange(200))}}
+        body = {
+            "tool": f"bank.{kind}",
+            "payload": {"ref": str(number), "account": str(chance.randrange(200))},
+        }
         headers = {"Idempotency-Key": f"write-{number}"} if chance.random() < 0.7 else {}
         for _ in range(600):
             try:
@@ -113,11 +117,17 @@ class CrashTest:
         victims = [("web", "worker", "postgres")[index % 3] for index in range(self.kills)]
         for moment, part in zip(moments, chance.sample(victims, len(victims)), strict=True):
             eventually(lambda moment=moment: len(self.replies) >= moment, seconds=600)
-            running = eventually(lambda part=part: [one for node in self.nodes for one in node.processes(part)], 120)
+            running = eventually(
+                lambda part=part: [one for node in self.nodes for one in node.processes(part)], 120
+            )
             with suppress(psutil.Error):
                 target = chance.choice(running)
                 family = [target, *target.children()]
-                web_workers = [one for one in family[1:] if "--multiprocessing-fork" in one.cmdline()] if part == "web" else []
+                web_workers = (
+                    [one for one in family[1:] if "--multiprocessing-fork" in one.cmdline()]
+                    if part == "web"
+                    else []
+                )
                 for process in [chance.choice(web_workers)] if web_workers else family:
                     with suppress(psutil.NoSuchProcess):
                         process.kill()
@@ -126,7 +136,7 @@ class CrashTest:
     def _approve_and_see_if_finished(self):
         with suppress(psycopg.OperationalError):
             open_jobs = self.gateway.sql(
-                "SELECT id::text, state FROM reach_job WHERE state IN ('pending_approval', 'queued', 'running')"
+                "SELECT id::text, state FROM reach_job WHERE state = ANY (%s)", list(OPEN)
             )
             for call_id, state in open_jobs:
                 if state == "pending_approval":
@@ -137,9 +147,20 @@ class CrashTest:
 
     def _counts(self):
         self.states = states = dict(self.gateway.sql("SELECT id::text, state FROM reach_job"))
-        intents = {one for (one,) in self.gateway.sql("SELECT call_id::text FROM reach_ledger WHERE event = 'call.intent'")}
-        accepted = {ref: one["meta"]["call_id"] for ref, one in self.replies.items() if one and one["code"] in (0, 202)}
-        told = {ref: states.get(accepted.get(ref)) or one["status"] for ref, one in self.replies.items() if one}
+        intents = {
+            one
+            for (one,) in self.gateway.sql(
+                "SELECT call_id::text FROM reach_ledger WHERE event = 'call.intent'"
+            )
+        }
+        accepted = {
+            ref: one["meta"]["call_id"]
+            for ref, one in self.replies.items()
+            if one and one["code"] in (0, 202)
+        }
+        told = {
+            ref: states.get(accepted.get(ref)) or one["status"] for ref, one in self.replies.items() if one
+        }
         [(locks,)] = self.gateway.sql("SELECT count(*) FROM reach_lock")
         return {
             "unrecorded": len(self.bank.calls - intents),

@@ -70,12 +70,6 @@ async def authenticate(call: Call) -> None:
         call.runtime.used_keys.add(call.key.prefix)
     if call.refusal:
         raise call.refusal
-    if call.caller.row.paused:
-        raise (
-            Postponed("its agent to be resumed", 1)
-            if call.job
-            else Failure("agent_paused", "This agent is paused.")
-        )
 
 
 async def resolve(call: Call) -> None:
@@ -99,6 +93,10 @@ async def limit(call: Call) -> None:
     caller, key, ask = call.caller, call.key, call.ask
     if caller is None or call.origin.on_authority:
         return
+    if caller.row.paused:
+        if call.job:
+            raise Postponed("its agent to be resumed", 1)
+        raise Failure("agent_paused", "This agent is paused.")
     if call.is_agents_own and not call.job:
         if (
             key

@@ -22,6 +22,8 @@ def needs_job(call: Call) -> bool:
 
 async def claim(call: Call) -> None:
     """Pre-checks on a resource must hold under its lock. Any other call claims with its intent."""
+    if call.job and not call.in_doubt and set(call.job.locks) != set(claims.lock_names(call)):
+        raise Postponed("the lock on its operation's new resource", 0)
     if call.lease is None and call.resources and has_prechecks(call) and needs_job(call):
         await accept(call, {"state": "running"})
         await precheck(call)
@@ -38,7 +40,7 @@ async def record_intent(call: Call) -> None:
     answer = await claims.advance(call, fields, "call.intent", intent=True)
     if answer["result"] == "over_budget":
         call.release_permit()
-        await hold_for_approval(call, budgets.past_budget(call, answer["charge"]))
+        await hold_for_approval(call, *budgets.past_budgets(call, answer["charges"]))
 
 
 async def reconcile(call: Call) -> Outcome | None:
@@ -47,8 +49,10 @@ async def reconcile(call: Call) -> Outcome | None:
         return None
     assert call.job and call.job.sent_at
     spec = call.tool.spec
-    if call.job.sent_to != call.tool.listing.row.address:
-        raise Failure("target_changed", "The connector's address has changed since the write was sent.")
+    if call.job.sent_to != claims.destination(call):
+        raise Failure(
+            "target_changed", "The connector's address or key header has changed since the write was sent."
+        )
     if spec.reconcile is None:
         if not spec.idempotency_header:
             raise Failure("interrupted", "The operation no longer says how to tell whether it was applied.")
@@ -76,6 +80,6 @@ def _was_applied(call: Call, read: Reconcile, outcome: Outcome) -> bool | None:
     if outcome.error:
         return False if children.found_nothing(outcome) else None
     values: JsonObject = {"payload": call.payload, "result": outcome.data, "call_id": call.id}
-    applied = on_result(read.when).holds(values) if read.when else outcome.data not in (None, "", [], {})
+    applied = on_result(read.when).holds(values)
     # Part of a list proves nothing by lacking the write.
     return None if not applied and outcome.meta["confidence"] == "partial" else applied

@@ -65,11 +65,11 @@ async def record_failure(call: Call, failure: Failure) -> Outcome:
 async def postpone(call: Call, postponed: Postponed) -> Outcome:
     """The ledger hears of a new cause of waiting, not of each time that it is found to go on."""
     news = call.job is None or call.job.waiting_for != postponed.waiting_for
-    fields = {
-        "state": "queued",
-        "waiting_for": postponed.waiting_for,
-        **({} if call.in_doubt else {"sent_at": None}),
-    }
+    fields: JsonObject = {"state": "queued", "waiting_for": postponed.waiting_for}
+    if not call.in_doubt:
+        fields["sent_at"] = None
+        if call.stage == "claim":
+            fields["locks"] = claims.lock_names(call)
     event = "call.queued" if news else None
     await claims.advance(call, fields, event, delay=postponed.seconds, waiting_for=postponed.waiting_for)
     call.runtime.wake_worker(postponed.seconds)

@@ -8,7 +8,7 @@ import time
 from connectors import Context, DriverError, Interrupted, Rejected, Result, TargetChanged, Unreachable
 from reach_admin.gateway import claims
 from reach_admin.gateway.call import Call
-from reach_admin.gateway.stages.holding import earlier_hold, hold_for_approval, hold_of
+from reach_admin.gateway.stages.holding import hold_for_approval
 from reach_admin.gateway.stages.permits import Permit, connector_wait
 from reach_admin.jobs.outcomes import Failure
 
@@ -34,7 +34,7 @@ async def execute(call: Call) -> None:
         permit.healthy = False if error.transient else True if isinstance(error, Rejected) else None
         call.release_permit()
         if isinstance(error, TargetChanged) and call.job and call.job.approved:
-            await hold_for_approval(call, hold_of(call) or earlier_hold(call, call.job))
+            await hold_for_approval(call)
         raise
     permit.healthy, call.in_doubt = True, False
     call.release_permit()

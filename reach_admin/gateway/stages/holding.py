@@ -29,11 +29,11 @@ async def simulate(call: Call) -> Outcome | None:
     assert call.request
     if call.in_doubt:
         raise Postponed("the dry run to end", 5)
-    hold = await budgets.foreseen(call) or hold_of(call)
+    holds = [*filter(None, [hold_of(call)]), *await budgets.foreseen(call)]
     data = {
         "request": call.upstream.scrubber(for_data=True).scrub(call.upstream.driver.describe(call.request)),
-        "would_be_held": hold is not None if call.verdict else call.tool.high_risk,
-        "held_because": hold and hold.reason,
+        "would_be_held": bool(holds) if call.verdict else call.tool.high_risk,
+        "held_because": Hold.of_all(holds).reason or None,
     }
     return Outcome("simulated", data=data, meta={"confidence": "simulated"})
 
@@ -41,20 +41,20 @@ async def simulate(call: Call) -> Outcome | None:
 async def hold_or_queue(call: Call) -> None:
     if call.job:
         return await _check_approval(call, call.job)
-    if hold := hold_of(call):
-        await hold_for_approval(call, hold)
+    if hold_of(call):
+        await hold_for_approval(call)
     if call.is_agents_own and call.caller and _is_routed_to_queue(call):
         await accept(call, {"state": "queued", "waiting_for": "its turn in the queue"})
     return None
 
 
-async def hold_for_approval(call: Call, hold: Hold, seen: Review | None = None) -> None:
+async def hold_for_approval(call: Call, *causes: Hold, seen: Review | None = None) -> None:
     """Always raises: the call stops here."""
     if call.purpose == "fallback":
         raise Failure("forbidden", "A fallback cannot wait for approval.")
     if call.in_doubt:
         raise Failure("target_changed", "It would need approving again before it could be resent.")
-    seen = seen or await review(call)
+    hold, seen = await all_holds(call, *causes), seen or await review(call)
     if call.lease is None:
         await accept(call, seen.job_fields(hold), held_because=hold.reason)
     earlier = call.job.review if call.job else {}
@@ -82,7 +82,7 @@ async def accept(call: Call, fields: JsonObject, *, intent: bool = False, **body
             raise await repeat(call, await call.runtime.jobs.get(answer["id"]))
         case "over_budget":
             call.release_permit()
-            await hold_for_approval(call, budgets.past_budget(call, answer["charge"]))
+            await hold_for_approval(call, *budgets.past_budgets(call, answer["charges"]))
         case "queued" | "pending_approval" as state:
             if state == "queued":
                 call.runtime.wake_worker()
@@ -99,7 +99,7 @@ async def repeat(call: Call, job: Job | None) -> Recorded:
     assert job
     if not claims.is_same_request(call, job):
         message = "This idempotency key was already used for another request. Use a new key for each."
-        raise Failure("idempotency_conflict", message, call_id=str(job.id))
+        raise Failure("idempotency_conflict", message, call_id=str(job.id), stage="claim")
     call.request_recorded = True
     entry = records.entry(call, "call.repeated" if call.idempotency_key else "call.joined", None)
     entry.facts["call"] = str(job.id)
@@ -140,14 +140,14 @@ async def _check_approval(call: Call, job: Job) -> None:
     """Under the lock: what was approved is what runs, or it goes back with the difference."""
     hold = hold_of(call)
     if not job.approved:
-        return await hold_for_approval(call, hold) if hold else None
+        return await hold_for_approval(call) if hold else None
     seen = await review(call) if not call.in_doubt else Review(call, job.review["preview"], None)
     if seen.preview_error:
         waited = (job.updated_at - job.created_at).total_seconds()
         raise Postponed("its preview to work again", min(PREVIEW_RETRIED_AFTER, 1 + waited / 10))
     newly_required = hold and any(not _is_met(one, job) for one in hold.requirements(call))
     if newly_required or seen.changes_since(job.review):
-        await hold_for_approval(call, hold or earlier_hold(call, job), seen)
+        await hold_for_approval(call, seen=seen)
     return None
 
 
@@ -158,8 +158,13 @@ def _is_met(required: Requirement, job: Job) -> bool:
     )
 
 
-def earlier_hold(call: Call, job: Job) -> Hold:
-    """For a job that no rule holds as it stands: a budget held it, or the rule has since gone."""
-    assert call.caller
-    rules = [rule for rule in call.caller.rules if rule.label in job.review["rules"]]
-    return Hold(job.review["held_because"], rules)
+async def all_holds(call: Call, *causes: Hold) -> Hold:
+    """Everything that holds the call, so that no rule's or budget's approvers are passed over."""
+    hold = Hold.of_all([hold_of(call), *causes, *await budgets.foreseen(call)])
+    if hold.reason or not (call.job and call.caller):
+        return hold
+    # Nothing holds it as things stand, but it is going back to those who were asked before.
+    earlier = call.job.review
+    return Hold(
+        earlier["held_because"], [rule for rule in call.caller.rules if rule.label in earlier["rules"]]
+    )

@@ -1,8 +1,10 @@
 from datetime import timedelta
 
 import django.db
+from django.contrib.sessions.backends.db import SessionStore
 from django.db.models.functions import Now
 
+from reach_admin.access.actions import signins
 from reach_admin.celery import DRAIN
 from reach_admin.gateway.models import Process, Session, UntrustedMark
 from reach_admin.gateway.runtime import Runtime
@@ -28,4 +30,6 @@ def tidy() -> None:
     UntrustedMark.objects.filter(until__lt=Now()).delete()
     Process.objects.filter(seen_at__lt=Now() - timedelta(hours=1)).delete()
     Spending.objects.filter(started_at__lt=Now() - timedelta(days=100)).delete()
+    SessionStore.clear_expired()
+    signins.record_counted()
     django.db.connection.cursor().execute("SELECT reach_ledger_make_partitions()")

@@ -42,7 +42,7 @@ class Slots:
             async with asyncio.timeout(patience):
                 await turn
         except BaseException:
-            if turn.done() and not turn.cancelled():
+            if turn.done() and not turn.cancelled() and turn.exception() is None:
                 self.release()
             raise
 

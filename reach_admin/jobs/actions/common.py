@@ -35,6 +35,10 @@ def requeue(job: Job, **fields: Any) -> None:
 
 
 def finish(job: Job, outcome: Outcome, **fields: Any) -> None:
+    if outcome.error:
+        outcome.error["details"].setdefault(
+            "stage", "approval" if job.state == "pending_approval" else "queue"
+        )
     job.move(outcome.status, sealed_reply=keyring.encrypt(outcome.envelope()), **fields)
 
 

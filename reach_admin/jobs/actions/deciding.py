@@ -41,10 +41,9 @@ def obstacle(actor: Actor, job: Job) -> str | None:
 
 
 def eligible_labels(actor: Actor, job: Job) -> set[str]:
-    own = quorum.own_labels(actor)
     people = (job.request.get(field) for field in ("started_by", "on_behalf_of"))
-    interested = any(name and quorum.person_label(name) in own for name in people)
-    return (own if interested else quorum.labels(actor)) & set(job.deciders or ())
+    interested = any(name and quorum.person_label(name) in quorum.names(actor) for name in people)
+    return (quorum.own_labels(actor) if interested else quorum.labels(actor)) & set(job.deciders or ())
 
 
 def pending_job(actor: Actor, call_id: UUID | str, digest: str | None, *, lock: bool = False) -> Job:
@@ -87,7 +86,7 @@ def reject(actor: Actor, call_id: UUID | str, comment: str = "") -> Job:
     _check_comment(comment)
     job = pending_job(actor, call_id, None, lock=True)
     message = f"An approver rejected this call: {comment}" if comment else "An approver rejected this call."
-    finish(job, Failure("rejected", message, stage="approval", comment=comment).outcome())
+    finish(job, Failure("rejected", message, comment=comment).outcome())
     record_move(actor, job, "approval.rejected", {"comment": comment}, digest=job.digest)
     return job
 

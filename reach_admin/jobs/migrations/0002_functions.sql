@@ -18,17 +18,16 @@ BEGIN
     RETURN true;
 END $$;
 
--- The first of the charges that its budget has no room for, or null. A charge without an amount never
--- fits. All budgets share one lock, which lasts until the spending is committed.
-CREATE FUNCTION reach_budget_refusal(charges jsonb, approved boolean) RETURNS jsonb LANGUAGE plpgsql AS $$
+-- The charges that their budgets have no room for, or null. A charge without an amount never fits. All
+-- budgets share one lock, which lasts until the spending is committed.
+CREATE FUNCTION reach_budget_refusals(charges jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtext('reach_spending'));
     RETURN (
-        SELECT charge FROM jsonb_array_elements(charges) AS charge
+        SELECT jsonb_agg(charge) FROM jsonb_array_elements(charges) AS charge
         LEFT JOIN reach_spending AS spent ON spent.name = charge->>'name'
-        WHERE NOT (approved AND charge->>'over' = 'hold')
-            AND (coalesce(spent.amount, 0) + (charge->>'amount')::numeric <= (charge->>'limit')::numeric) IS NOT TRUE
-        ORDER BY charge->>'over' LIMIT 1);
+        WHERE NOT (charge->'waived')::boolean
+            AND (coalesce(spent.amount, 0) + (charge->>'amount')::numeric <= (charge->>'limit')::numeric) IS NOT TRUE);
 END $$;
 
 CREATE FUNCTION reach_budget_spend(charges jsonb, sign integer) RETURNS void LANGUAGE plpgsql AS $$
@@ -64,9 +63,9 @@ BEGIN
     END IF;
 
     IF given ? 'charges' THEN
-        refused := reach_budget_refusal(given->'charges', job.state = 'pending_approval');
+        refused := reach_budget_refusals(given->'charges');
         IF refused IS NOT NULL THEN
-            RETURN json_build_object('result', 'over_budget', 'charge', refused);
+            RETURN json_build_object('result', 'over_budget', 'charges', refused);
         END IF;
     END IF;
 
@@ -116,9 +115,9 @@ BEGIN
     END IF;
     IF given ? 'intent' THEN
         IF given ? 'charges' AND job.charges IS NULL THEN
-            refused := reach_budget_refusal(given->'charges', job.approved);
+            refused := reach_budget_refusals(given->'charges');
             IF refused IS NOT NULL THEN
-                RETURN json_build_object('result', 'over_budget', 'charge', refused);
+                RETURN json_build_object('result', 'over_budget', 'charges', refused);
             END IF;
             job.charges := given->'charges';
             PERFORM reach_budget_spend(job.charges, 1);
@@ -129,10 +128,11 @@ BEGIN
     job := jsonb_populate_record(job, given->'set');
     UPDATE reach_job SET
         (state, updated_at, run_at, sealed_review, sealed_reply, digest, round, requirements, deciders, approved,
-            expires_at, remind_at, waiting_for, attempts, sent_at, sent_to, recoverable, charges)
+            expires_at, remind_at, waiting_for, attempts, sent_at, sent_to, recoverable, charges, locks)
         = (job.state, now(), now() + make_interval(secs => coalesce((given->>'delay')::float8, 0)),
             job.sealed_review, job.sealed_reply, job.digest, job.round, job.requirements, job.deciders, job.approved,
-            job.expires_at, job.remind_at, job.waiting_for, job.attempts, job.sent_at, job.sent_to, job.recoverable, job.charges)
+            job.expires_at, job.remind_at, job.waiting_for, job.attempts, job.sent_at, job.sent_to, job.recoverable,
+            job.charges, job.locks)
     WHERE id = job.id;
     RETURN json_build_object('result', job.state);
 END $$;
@@ -184,7 +184,7 @@ BEGIN
     END IF;
     -- A write in doubt keeps its locks while it waits, so that no other write muddles its reconciliation.
     IF NEW.state <> 'running' AND NOT (NEW.state = 'queued' AND NEW.sent_at IS NOT NULL) THEN
-        FOR released IN DELETE FROM reach_lock WHERE name = ANY (NEW.locks) AND job_id = NEW.id RETURNING name LOOP
+        FOR released IN DELETE FROM reach_lock WHERE name = ANY (OLD.locks) AND job_id = NEW.id RETURNING name LOOP
             UPDATE reach_job SET run_at = created_at, blocked_on = NULL WHERE id = (
                 SELECT id FROM reach_job WHERE blocked_on = released AND id <> NEW.id
                 ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED);

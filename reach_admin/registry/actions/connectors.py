@@ -33,6 +33,8 @@ def save_connector(
     """Without `prune`, stored operations that the spec does not name are kept."""
     Installation.locked()
     row = Connector.objects.select_related("team").filter(name=name).first()
+    if row and not prune and "shared_with" in row.definition.keys() - spec.model_fields_set:
+        spec = spec.model_copy(update={"shared_with": row.definition["shared_with"]})
     _authorise(actor, row, spec)
     check_revision(row.revision if row else None, revision)
     before = row.document() if row else None

@@ -45,7 +45,7 @@ app.conf.update(
 if broker := os.environ.get("REACH_BROKER_URL"):
     app.conf.update(broker_url=broker)
 else:
-    app.conf.update(broker_url="pgmq://")
+    app.conf.update(broker_url="pgmq://database")
     app.conf.broker_transport_options = {
         # As key=value, because the transport's own URL parsing loses the socket folder and sslmode.
         "conn_string": make_conninfo(home.database_url(), connect_timeout=3),

@@ -23,6 +23,8 @@ def rule_problems(
 def _problems(rule: Rule, team: str | None, listings: Mapping[str, Listing]) -> Iterator[tuple[str, str]]:
     spec = rule.spec
     connector, _, operation = spec.pattern.partition(".")
+    if "*" in connector and (operation == "*" or spec.pattern == "*") and not (spec.when or spec.budget):
+        return
     named = listings.values() if "*" in connector else filter(None, [listings.get(connector)])
     reachable = [listing for listing in named if team is None or listing.reachable_by(team)]
     if "*" not in connector and not reachable:

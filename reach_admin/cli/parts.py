@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 
 from reach_admin.cli.installation import close_django, database, set_up_django
 from reach_admin.discovery import modules_in
@@ -52,6 +53,7 @@ def web(host: str, port: str, workers: str) -> None:
 
 def worker() -> None:
     set_up_django()
+    from celery.exceptions import SecurityWarning
     from celery.signals import setup_logging
 
     from reach_admin.celery import app
@@ -59,6 +61,8 @@ def worker() -> None:
 
     modules_in("reach_admin.gateway.tasks")
     setup_logging.connect(_keep_our_logging)
+    # It warns of root because a pickled message could run code, and ours are JSON.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
     Runtime.in_background("worker")
     try:
         alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]

@@ -19,7 +19,7 @@ from reach_admin.people.actor import Actor
 from reach_admin.registry import advice
 from reach_admin.registry.actions.connectors import delete_connector, save_connector
 from reach_admin.registry.actions.installation import save_settings
-from reach_admin.registry.catalog import listings
+from reach_admin.registry.catalog import LazyListings, listings
 from reach_admin.registry.changes import Change
 from reach_admin.registry.installation import InstallationSpec
 from reach_admin.registry.models import Connector, Installation
@@ -108,7 +108,7 @@ class _Applying:
             with self._at("connectors", name):
                 self.keep(save_connector(actor, name, shared, prune=self.prune, revision=revision))
         self._stop_at_problems()
-        known = listings() if items.roles or items.agents else {}
+        known = LazyListings()
         for name, role in items.roles.items():
             with self._at("roles", name):
                 self.keep(save_role(actor, name, role, known, revision=revision))
@@ -127,8 +127,8 @@ class _Applying:
 
     def finish(self, items: _Items) -> Applied:
         warnings = self.applied.warnings
-        altered = any(change.kind == "connector" and change.before for change in self.applied.changes)
-        known = listings() if items.connectors or altered else {}
+        altered = {one.name for one in self.applied.changes if one.kind == "connector" and one.before}
+        known = LazyListings()
         for name in items.connectors:
             with self._at("connectors", name):
                 if problems := list(links.link_problems(known[name], known)):
@@ -137,7 +137,7 @@ class _Applying:
         self._stop_at_problems()
         warnings.extend(links.teams_that_cannot_decide(self.applied.changes))
         if altered:
-            warnings.extend(links.stale_rules(self.actor, known))
+            warnings.extend(links.stale_rules(self.actor, known, altered))
         modes: list[tuple[Any, JsonObject]] = [
             (Connector.objects, {name: spec.mode for name, spec in items.connectors.items()}),
             (Agent.objects, {name: agent.get("mode") for name, agent in items.agents.items()}),

@@ -1,11 +1,13 @@
 """Checks that span several connectors, agents or people."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from connectors import JsonObject
 from connectors.flow import SELECT, Step
-from reach_admin.access.callers import callers, role_rules
+from connectors.wildcards import matches
 from reach_admin.access.checks import rule_problems
+from reach_admin.access.models import Agent, Role
+from reach_admin.access.specs import RuleSpec
 from reach_admin.errors import Problem
 from reach_admin.people.actor import Actor
 from reach_admin.people.models import DEFAULT_TEAM, User
@@ -13,6 +15,7 @@ from reach_admin.registry.catalog import Listing, Tool
 from reach_admin.registry.changes import Change
 from reach_admin.registry.checks import payload_problems
 from reach_admin.registry.specs import ConnectorSpec
+from reach_admin.registry.validation import validate
 
 
 def shared_with_teamless_agents(name: str, spec: ConnectorSpec, agents: JsonObject) -> ConnectorSpec:
@@ -98,17 +101,18 @@ def teams_that_cannot_decide(changes: Iterable[Change]) -> Iterator[str]:
             )
 
 
-def stale_rules(actor: Actor, listings: Mapping[str, Listing]) -> Iterator[str]:
-    """Rules and flows left naming something that a change has just removed or renamed."""
-    for name, listing in listings.items():
-        if listing.row.kind == "flow" and actor.has("admin", team=listing.team):
-            yield from (f"connectors.{name}.{problem}" for problem in _flow_problems(listing, listings))
-    roles = role_rules()
-    for name, role in roles.items():
-        if actor.has("admin", team=(team := role.row.definition.get("team"))):
-            for problem in rule_problems([rule.spec for rule in role.rules], team, listings):
-                yield f"roles.{name}.{problem}"
-    for name, caller in callers(roles).items():
-        if actor.has("admin", team=caller.team):
-            for problem in rule_problems(caller.spec.rules, caller.team, listings):
-                yield f"agents.{name}.{problem}"
+def stale_rules(actor: Actor, listings: Mapping[str, Listing], altered: Collection[str]) -> Iterator[str]:
+    """Rules left naming something that a change to these connectors has just removed or renamed."""
+    holders: list[tuple[str, Role | Agent]] = [("roles", row) for row in Role.objects.select_related("team")]
+    holders += [("agents", row) for row in Agent.objects.select_related("team")]
+    for section, row in holders:
+        team, rules = row.team.name if row.team else None, row.definition.get("rules", [])
+        named = [(rule.get("allow") or rule.get("deny") or rule["hold"]).partition(".") for rule in rules]
+        affected = any(
+            matches(connector, name) and (connector, operation) != ("*", "*")
+            for connector, _, operation in named
+            for name in altered
+        )
+        if affected and actor.has("admin", team=team):
+            for problem in rule_problems([validate(RuleSpec, rule) for rule in rules], team, listings):
+                yield f"{section}.{row.name}.{problem}"

@@ -13,6 +13,7 @@ from reach_admin.config.links import nothing_to_call
 from reach_admin.errors import Unavailable
 from reach_admin.gateway.ask import Ask
 from reach_admin.gateway.call import Call, Origin
+from reach_admin.gateway.monitoring import health
 from reach_admin.gateway.runtime import Runtime, on_runtime
 from reach_admin.people.actor import Actor
 from reach_admin.registry.actions.connectors import administered
@@ -38,7 +39,9 @@ class Probed:
 
 def probe_connector(actor: Actor, name: str) -> Probed:
     administered(actor, name)
-    return on_runtime(lambda runtime: probe(runtime, runtime.watcher.snapshot.listings[name], actor.name))
+    probed = on_runtime(lambda runtime: probe(runtime, runtime.watcher.snapshot.listings[name], actor.name))
+    health.note_probe(probed)
+    return probed
 
 
 def discover(actor: Actor, name: str) -> dict[str, JsonObject]:
@@ -54,11 +57,11 @@ async def list_operations(runtime: Runtime, listing: Listing) -> dict[str, JsonO
     return await _with_driver(runtime, listing, lambda driver: driver.discover(), LONGEST_DISCOVERY)
 
 
-async def probe(runtime: Runtime, listing: Listing, asked_by: str) -> Probed:
+async def probe(runtime: Runtime, listing: Listing, asked_by: str, *, handshake: bool = False) -> Probed:
     """By the connector's `probe` read if it has one, and otherwise by the driver's own handshake."""
     began = time.perf_counter()
     try:
-        if listing.spec.probe:
+        if listing.spec.probe and not handshake:
             ok, found = await _by_read(runtime, listing, listing.spec.probe, asked_by)
         else:
             found = await _with_driver(runtime, listing, lambda driver: driver.probe())

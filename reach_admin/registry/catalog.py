@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -127,3 +127,24 @@ class Tool:
 def listings(names: Iterable[str] | None = None) -> dict[str, Listing]:
     rows = Connector.objects.select_related("team").prefetch_related("operations")
     return {row.name: Listing(row) for row in (rows if names is None else rows.filter(name__in=names))}
+
+
+class LazyListings(Mapping[str, Listing]):
+    """Every connector, loaded by name as it is asked for, or all at once if they are walked."""
+
+    def __init__(self) -> None:
+        self._names = set(Connector.objects.values_list("name", flat=True))
+        self._loaded: dict[str, Listing] = {}
+
+    def __getitem__(self, name: str) -> Listing:
+        if name in self._names and name not in self._loaded:
+            self._loaded |= listings([name])
+        return self._loaded[name]
+
+    def __iter__(self) -> Iterator[str]:
+        if missing := self._names - self._loaded.keys():
+            self._loaded |= listings(missing)
+        return iter(self._loaded)
+
+    def __len__(self) -> int:
+        return len(self._names)

@@ -104,9 +104,8 @@ def main():
             end="",
         )
         print(f" and another connector's call {call * 1000:.0f} ms")
-        print(
-            f"A revoked key's last call: {asyncio.run(revocation(Shop(gateway, upstream))) * 1000:.0f} ms later"
-        )
+        lag = asyncio.run(revocation(Shop(gateway, upstream)))
+        print(f"A revoked key's last call: {lag * 1000:.0f} ms later")
 
 
 if __name__ == "__main__":

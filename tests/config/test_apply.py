@@ -141,8 +141,8 @@ def test_a_file_that_gives_a_teams_connector_to_a_teamless_agent_shares_it_openl
 def test_a_change_is_recorded_with_who_made_it(gateway):
     agent = gateway.agent(description="Before")
     gateway.apply(agents={agent.name: {"rules": [], "description": "After"}})
-    query = """SELECT event, actor, text::json->'changes' FROM reach_ledger JOIN reach_ledger_body ON entry_id = id
-        WHERE facts::json->>'agent' = %s ORDER BY id"""
+    query = """SELECT event, actor, text::json->'changes' FROM reach_ledger
+        JOIN reach_ledger_body ON entry_id = id WHERE facts::json->>'agent' = %s ORDER BY id"""
     entries = gateway.sql(query, agent.name)
     assert [event for event, *_ in entries] == ["agent.created", "key.created", "agent.changed"]
     assert entries[-1][1:] == (

@@ -62,6 +62,9 @@ class Upstream:
 
     async def _stop(self):
         await self._runner.cleanup()
+        for task in (hanging := asyncio.all_tasks() - {asyncio.current_task()}):
+            task.cancel()
+        await asyncio.gather(*hanging, return_exceptions=True)
 
     async def _handle(self, request):
         body = await request.content.read()

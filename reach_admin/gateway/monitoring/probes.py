@@ -6,7 +6,6 @@ growing intervals while it fails.
 """
 
 import asyncio
-import time
 from datetime import timedelta
 from typing import Any
 
@@ -14,7 +13,6 @@ from django.db import connection, transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from connectors import DriverError
 from reach_admin.gateway import probing
 from reach_admin.gateway.monitoring import health
 from reach_admin.gateway.monitoring.models import Health
@@ -78,7 +76,7 @@ async def probe_all(runtime: Runtime, due: list[Health], every: timedelta) -> No
 async def _probe(
     runtime: Runtime, listing: Listing, known: Health, every: timedelta
 ) -> tuple[Probed, dict[str, Any]] | None:
-    probed, now = await _handshake(runtime, listing), timezone.now()
+    probed, now = await probing.probe(runtime, listing, Actor.system().name, handshake=True), timezone.now()
     schedule: dict[str, Any] = {"handshake_ok": probed.ok}
     if listing.spec.probe:
         if probed.ok == known.handshake_ok and known.read_due_at and now < known.read_due_at:
@@ -89,16 +87,6 @@ async def _probe(
     if not probed.ok and not known.probe_failures:
         schedule["probe_due_at"] = schedule["read_due_at"] = now + SECOND_OPINION
     return probed, schedule
-
-
-async def _handshake(runtime: Runtime, listing: Listing) -> Probed:
-    began = time.perf_counter()
-    try:
-        found = await probing._with_driver(runtime, listing, lambda driver: driver.probe())
-        ok, credential, detail = found.credential != "refused", str(found.credential), found.detail
-    except DriverError as error:
-        ok, credential, detail = False, probing._credential(error.details), error.message
-    return Probed(listing.name, ok, round((time.perf_counter() - began) * 1000, 1), credential, detail)
 
 
 def _note(probed: Probed, schedule: dict[str, Any]) -> None:

@@ -30,11 +30,11 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "permissions": [
+                "permissions": (
                     ("admin", "Is an admin"),
                     ("approver", "Is an approver"),
                     ("auditor", "Is an auditor"),
-                ],
+                ),
                 "default_permissions": (),
             },
             bases=("auth.group",),

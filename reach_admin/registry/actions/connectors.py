@@ -122,7 +122,7 @@ def _store_operations(row: Connector, definitions: JsonObject, *, prune: bool) -
     for name, one in stored.items():
         if name not in definitions:
             if one.definition is not None and (prune or name in dropped_builtins):
-                one.delete()
+                _remove(one)
         elif one.definition != definitions[name]:
             one.definition = definitions[name]
             one.save()
@@ -131,3 +131,12 @@ def _store_operations(row: Connector, definitions: JsonObject, *, prune: bool) -
         for name, definition in definitions.items()
         if name not in stored
     )
+
+
+def _remove(one: Operation) -> None:
+    """An imported operation is remembered as left out, or the next import would bring it back as new."""
+    if one.imported:
+        one.definition = one.proposal = None
+        one.save()
+    else:
+        one.delete()

@@ -51,11 +51,11 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["name"],
-                "permissions": [
+                "permissions": (
                     ("admin", "Is an admin"),
                     ("approver", "Is an approver"),
                     ("auditor", "Is an auditor"),
-                ],
+                ),
                 "default_permissions": (),
             },
         ),

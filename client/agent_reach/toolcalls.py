@@ -4,7 +4,6 @@ from typing import Any
 
 from agent_reach import jsontext
 from agent_reach.plans import JsonObject, Plan, Plans, TaskOptions
-from agent_reach.results import Result
 
 
 def execute(plans: Plans, tool_call: Any, options: TaskOptions) -> Plan[JsonObject]:
@@ -25,5 +24,5 @@ def _run(plans: Plans, tool: str, arguments: Any, options: TaskOptions) -> Plan[
         payload = jsontext.loads(arguments or "{}") if isinstance(arguments, str) else arguments
     except ValueError as error:
         return f"The arguments are not valid JSON, so nothing was sent: {error}.", True
-    result: Result = yield from plans.call(None, None, payload, {**options, "tool": tool})
+    result = yield from plans.call(None, None, payload, {**options, "tool": tool, "idempotency_key": None})
     return result.for_model(), result.error is not None

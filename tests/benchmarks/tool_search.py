@@ -75,7 +75,7 @@ def main(folder):
         first, *times = (took for _, took in searches(gateway, agent, queries[:TIMED]))
         p50, p95 = statistics.median(times), statistics.quantiles(times, n=20)[-1]
         print(
-            f"{max(CATALOGUE, len(tools))} tools: first search {first:.0f} ms, p50 {p50:.1f} ms, p95 {p95:.1f} ms"
+            f"{CATALOGUE} tools: first search {first:.0f} ms, p50 {p50:.1f} ms, p95 {p95:.1f} ms"
         )
 
 

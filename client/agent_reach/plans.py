@@ -6,6 +6,7 @@ A plan yields requests to send and seconds to sleep, and is sent each response. 
 import math
 import os
 import random
+import string
 import time
 import uuid
 from collections.abc import Generator, Sequence
@@ -69,7 +70,8 @@ class Plans:
         self, connection: str | None, operation: str | None, payload: Any, options: CallOptions
     ) -> Plan[Result]:
         body: JsonObject = {"connection": connection, "operation": operation, "payload": payload, **options}
-        headers = {"Idempotency-Key": body.pop("idempotency_key", None) or str(uuid.uuid4())}
+        key = body.pop("idempotency_key", None) or str(uuid.uuid4())
+        headers = {"Idempotency-Key": quote(key, safe=string.punctuation + " ")}  # A header is ASCII.
         if traceparent := body.pop("traceparent", None):
             headers["traceparent"] = traceparent
         wait = body.pop("wait", None)
@@ -154,7 +156,7 @@ class Plans:
             self.url + path,
             params={name: value for name, value in asked.items() if value is not None},
             content=jsontext.dumps(body).encode(errors="backslashreplace") if body else None,
-            headers=httpx.Headers({**usual, **(headers or {})}, encoding="utf-8"),
+            headers={**usual, **(headers or {})},
             extensions={"timeout": httpx.Timeout(self.timeout + wait, connect=_CONNECT_TIMEOUT).as_dict()},
         )
         return self._with_retries(request)
@@ -199,7 +201,10 @@ def _is_from_the_gateway(response: httpx.Response) -> bool:
 
 
 def _result(response: httpx.Response) -> Result:
-    return Result(jsontext.loads(response.content), response.status_code)
+    try:
+        return Result(jsontext.loads(response.content), response.status_code)
+    except (ValueError, KeyError, TypeError):
+        raise ReachError(f"The answer from {response.url.host} is not a gateway's. Check the URL.") from None
 
 
 def _checked(response: httpx.Response) -> httpx.Response:

@@ -127,7 +127,7 @@ class _Searcher:
             index = self._index
         positions = {position for position, tool in enumerate(tools) if tool in allowed}
         found = [tools[position] for position in index.search(query, positions)]
-        named = [tool for tool in among if query in (tool.tool_name, tool.full_name)]
+        named = [tool for tool in among if query in (tool.tool_name, tool.full_name, tool.name)]
         return list(dict.fromkeys(named + found))
 
 

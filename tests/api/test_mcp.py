@@ -10,6 +10,7 @@ from aiohttp import web
 from tests.support.gateway import Agent
 from tests.support.mcp_wire import IMAGE, call, mcp_connector, rpc, send, tool_names
 from tests.support.orders import ORDER, REFUND
+from tests.support.servers import eventually
 
 HOLD = [{"allow": "@.*"}, {"hold": "@.refund", "when": "payload.amount > 100"}]
 LARGE = {"order_id": "42", "amount": 500}
@@ -37,6 +38,16 @@ def test_lists_and_calls_the_same_tools_as_rest(gateway, shop, upstream, modern)
     assert result["structuredContent"] == json.loads(result["content"][0]["text"]) == {"id": 42, "note": None}
     (entry,) = gateway.ledger(result["_meta"]["agent-reach/call"]["call_id"])
     assert (entry["via"], entry["status"], entry["address"]) == ("mcp", "succeeded", "127.0.0.1")
+
+
+@pytest.mark.parametrize("revision", ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"])
+def test_each_handshake_revision(gateway, revision):
+    agent = gateway.agent()
+    hello = {"protocolVersion": revision, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    answer = rpc(agent, "initialize", hello)
+    assert (answer["protocolVersion"], "tools" in answer["capabilities"]) == (revision, True)
+    headers = {"MCP-Protocol-Version": revision}
+    assert call(agent, "reach_search_tools", headers=headers)["structuredContent"]["tools"] == []
 
 
 def test_refusals_are_tool_errors_and_send_nothing(shop, upstream):
@@ -78,6 +89,42 @@ def test_a_held_call_is_checked_or_cancelled(gateway, shop, upstream):
     cancelled = call(made.agent, "reach_cancel_call", {"call_id": second["call_id"]})
     assert (cancelled["isError"], cancelled["structuredContent"]["status"]) == (False, "cancelled")
     assert upstream.count() == 1
+
+
+def test_a_queued_call_is_waited_for(shop):
+    made = shop(route="queue")
+    result = call(made.agent, f"{made.name}__refund", REFUND)
+    assert result["structuredContent"] == {"path": "/orders/42/refunds"}
+
+
+def test_a_flow_is_found_and_held_like_any_tool(gateway, shop, upstream):
+    made = shop(rules=HOLD)
+    flow = {"description": "Compensate for a late delivery.", "risk": "low"}
+    flow["binding"] = {"steps": {"refund": {"call": made.write, "payload": LARGE}}}
+    desk = gateway.connector({"kind": "flow", "operations": {"make_amends": flow}})
+    rules = [{"allow": f"{desk}.*"}, {"allow": made.write}, {"hold": made.write}]
+    agent = gateway.agent(*rules, mcp_tools="search")
+    found = call(agent, "reach_search_tools", {"query": "the parcel was late"})["structuredContent"]["tools"]
+    held = call(agent, "reach_call_tool", {"name": found[0]["name"]})["structuredContent"]
+    assert (found[0]["name"], held["status"]) == (f"{desk}__make_amends", "pending_approval")
+    assert upstream.seen == []
+
+
+def test_a_write_is_recorded_though_its_client_leaves(gateway, shop, upstream):
+    async def slowly(_):
+        await asyncio.sleep(0.5)
+        return {}
+
+    made = shop()
+    upstream.on("POST", slowly)
+    params = {"name": f"{made.name}__refund", "arguments": REFUND, "_meta": {"progressToken": 1}}
+    headers = {"Authorization": f"Bearer {made.agent.token}", "Accept": "text/event-stream"}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    with gateway.http.stream("POST", f"{gateway.url}/mcp", headers=headers, json=body):
+        pass
+    query = "SELECT 1 FROM reach_ledger WHERE actor = %s AND status = 'succeeded'"
+    eventually(lambda: gateway.sql(query, made.agent.name))
+    assert upstream.count("POST") == 1
 
 
 def test_keys_sessions_and_dry_runs(shop, upstream):

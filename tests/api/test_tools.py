@@ -83,7 +83,7 @@ def test_search_and_groups_keep_to_the_key(catalogue):
     assert operations(agent, q=f"{name}__get_order")[0] == "get_order"
     assert operations(agent, q="salaries") == []
     assert operations(agent, tag="shipping") == ["stock", "track_parcel"]
-    assert operations(agent, tag="goods", q="order") == []
+    assert operations(agent, tag="goods", q="refund") == []
     groups = agent.get("/api/tool-groups").json()["groups"]
     assert groups == [{"tag": "goods", "tools": 1}, {"tag": "shipping", "tools": 2}]
     assert agent.get(f"/api/tools/{name}__secret_salaries").status_code == 404

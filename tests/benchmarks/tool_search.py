@@ -74,9 +74,7 @@ def main(folder):
         gateway.apply(connectors={f"c{start}": connector(tools[: CATALOGUE - start]) for start in starts})
         first, *times = (took for _, took in searches(gateway, agent, queries[:TIMED]))
         p50, p95 = statistics.median(times), statistics.quantiles(times, n=20)[-1]
-        print(
-            f"{CATALOGUE} tools: first search {first:.0f} ms, p50 {p50:.1f} ms, p95 {p95:.1f} ms"
-        )
+        print(f"{CATALOGUE} tools: first search {first:.0f} ms, p50 {p50:.1f} ms, p95 {p95:.1f} ms")
 
 
 if __name__ == "__main__":

@@ -109,6 +109,32 @@ def test_no_gateway_is_a_clear_error(upstream):
             Client(url, "key", retries=0).call("orders", "refund")
 
 
+def test_another_server_is_a_clear_error(upstream):
+    with pytest.raises(agent_reach.ReachError, match="Check the URL"):
+        Client(upstream.url, "key").call("orders", "refund")
+
+
+def test_any_text_is_an_idempotency_key(shop, upstream):
+    made = shop()
+    assert all(
+        client_of(made).call(made.name, "refund", REFUND, idempotency_key="退款 42").ok for _ in range(2)
+    )
+    assert upstream.count("POST") == 1
+
+
+def test_pages_a_trimmed_result(shop, upstream):
+    made = shop(read={"result": {"max_tokens": 200}})
+    upstream.on("GET", list(range(1000)))
+    client = client_of(made)
+    page = client.call(made.name, "get_order", ORDER)
+    assert json.loads(page.for_model())["meta"]["confidence"] == "partial"
+    seen = page.data
+    while number := page.meta["next_page"]:
+        page = client.page(page, number)
+        seen += page.data
+    assert seen == list(range(1000))
+
+
 def test_waits_out_a_rate_limit(shop):
     made = shop(agent={"rate_limit": {"rps": 4, "burst": 1}})
     client = client_of(made)

@@ -4,9 +4,11 @@ from connectors import JsonObject
 from reach_admin.api.mcp.door import Visit
 from reach_admin.gateway.ask import check_idempotency_key, parse, trace_of
 from reach_admin.gateway.call import Call
+from reach_admin.gateway.flows.progress import as_told
 from reach_admin.jobs.outcomes import Failure, Outcome
 
 USUAL_WAIT = 5
+"""Seconds from its arrival within which a held or queued call is answered, unless it sets `wait`."""
 _META_PREFIX = "agent-reach/"
 _OPTIONS = ("idempotency_key", "session_id", "reason", "on_behalf_of", "dry_run", "wait")
 _HEADERS = {
@@ -21,7 +23,7 @@ async def call(visit: Visit, asked: JsonObject, meta: JsonObject) -> Outcome:
     traceparent = meta.get("traceparent") or visit.headers.get("traceparent")
     trace_id, span = trace_of(str(traceparent or "")) or ("", None)
     try:
-        fields = {"wait": USUAL_WAIT, **asked, **_options(visit, meta)}
+        fields = asked | _options(visit, meta)
         key = fields.pop("idempotency_key", None)
         if not isinstance(key, str | None):
             raise Failure("malformed", "An idempotency key is text.")
@@ -29,7 +31,11 @@ async def call(visit: Visit, asked: JsonObject, meta: JsonObject) -> Outcome:
     except Failure as failure:
         return await visit.refuse(failure)
     runtime = visit.runtime
-    return await runtime.submit(Call(runtime, visit.origin, ask, key, trace_id=trace_id, caller_span=span))
+    made = Call(runtime, visit.origin, ask, key, trace_id=trace_id, caller_span=span)
+    outcome = await runtime.submit(made)
+    if outcome.is_open and "wait" not in fields and (left := USUAL_WAIT - made.elapsed_ms / 1000) > 0:
+        return as_told(await runtime.jobs.outcome_within(outcome, left))
+    return outcome
 
 
 def _options(visit: Visit, meta: JsonObject) -> JsonObject:

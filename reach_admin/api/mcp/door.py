@@ -56,7 +56,7 @@ class Door:
         self, method: str, raw_headers: list[tuple[bytes, bytes]], address: str, body: bytes, emit: Emit
     ) -> HttpResponse | None:
         runtime = Runtime.in_background()
-        lines = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in raw_headers]
+        lines = [(name.decode("latin-1"), value.decode(errors="replace")) for name, value in raw_headers]
         headers = dict(lines)
         origin = Origin(
             "mcp", bearer_digest(headers.get("authorization", "")), address=parsed_address(address)

@@ -10,7 +10,7 @@ _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _RUN = re.compile(f"([{_CJK}]+)|([^\\W\\d_{_CJK}]{{1,40}}|\\d{{1,20}})")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _EMPTY_CHINESE = re.compile(
-    "请问|帮我|帮忙|一下|一个|这个|那个|我们|我想|我要|可以|能否|是否|[的了吗呢吧啊我你把]"
+    "请问|帮我|帮忙|一下|一个|这个|那个|我们|我想|我要|可以|能否|是否|(?<!目)的|[了吗呢吧啊我你把]"
 )
 _EMPTY_ENGLISH = """
     a about after again also am an and any are as at be because been before being both but by can could

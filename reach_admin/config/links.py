@@ -14,6 +14,7 @@ from reach_admin.people.models import DEFAULT_TEAM, User
 from reach_admin.registry.catalog import Listing, Tool
 from reach_admin.registry.changes import Change
 from reach_admin.registry.checks import payload_problems
+from reach_admin.registry.models import Connector
 from reach_admin.registry.specs import ConnectorSpec
 from reach_admin.registry.validation import validate
 
@@ -102,7 +103,12 @@ def teams_that_cannot_decide(changes: Iterable[Change]) -> Iterator[str]:
 
 
 def stale_rules(actor: Actor, listings: Mapping[str, Listing], altered: Collection[str]) -> Iterator[str]:
-    """Rules left naming something that a change to these connectors has just removed or renamed."""
+    """Rules and flows left naming something that a change to these connectors has just removed or renamed."""
+    flows = Connector.objects.filter(
+        actor.scope("admin", teams=("team__name",), connector="name"), kind="flow"
+    )
+    for name in flows.values_list("name", flat=True):
+        yield from (f"connectors.{name}.{problem}" for problem in _flow_problems(listings[name], listings))
     holders: list[tuple[str, Role | Agent]] = [("roles", row) for row in Role.objects.select_related("team")]
     holders += [("agents", row) for row in Agent.objects.select_related("team")]
     for section, row in holders:

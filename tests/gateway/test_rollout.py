@@ -16,7 +16,9 @@ def test_in_a_dry_run_reads_are_real_and_writes_are_simulated(shop, upstream, wh
             {"allow": "@.*", "resources": ["order:42"]},
             {"hold": "@.refund", "when": "payload.amount > 100"},
         ],
-        settings={"auth": {"type": "api_key", "name": "api_key", "location": "query", "key": "upstream-key-123"}},
+        settings={
+            "auth": {"type": "api_key", "name": "api_key", "location": "query", "key": "upstream-key-123"}
+        },
         write={"prechecks": [{"operation": "get_order", "payload": {"order_id": "{order_id}"}}]},
     )
     asked = {"dry_run": where == "call"}
@@ -54,7 +56,8 @@ def test_a_shadow_gets_reads_and_only_simulated_writes(gateway, shop, upstream):
         assert made.refund()["status"] == "succeeded"
 
         def compared():
-            query = """SELECT facts::json, text::json FROM reach_ledger JOIN reach_ledger_body ON entry_id = id
+            query = """SELECT facts::json, text::json FROM reach_ledger
+                JOIN reach_ledger_body ON entry_id = id
                 WHERE event = 'call.compared' AND connector = %s ORDER BY facts::json->>'operation'"""
             found = gateway.sql(query, made.name)
             return len(found) == 2 and found

@@ -11,8 +11,8 @@ from reach_admin.discovery import modules_in
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 INTRODUCTION = """# Reference
 
-Generated from the code by `python -m tests.support.reference`. Durations are seconds. Each driver's `settings`
-and `binding` are under [connectors](connectors/).
+Generated from the code by `python -m tests.support.reference`. Durations are seconds. Each driver's
+`settings` and `binding` are under [connectors](connectors/).
 """
 
 
@@ -84,8 +84,8 @@ def page():
         "## The configuration file",
         _settings("Top level", schema),
         *(_settings(name, definition) for name, definition in schema["$defs"].items()),
-        "## Error types\n\nA write that may have been applied has the status `unknown` instead, and a job that is"
-        " out of attempts `dead`. Neither is retryable.",
+        "## Error types\n\nA write that may have been applied has the status `unknown` instead, and"
+        " a job that is out of attempts `dead`. Neither is retryable.",
         _table(["Type", "Status", "HTTP", "Retryable", "Meaning"], errors),
     ]
     return "\n\n".join(parts) + "\n"

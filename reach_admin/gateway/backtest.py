@@ -20,6 +20,7 @@ from reach_admin.config.actions import rolled_back
 from reach_admin.errors import NotFound
 from reach_admin.gateway import snapshot
 from reach_admin.gateway.backtest_judging import Bench, Judge, Unknowable
+from reach_admin.gateway.runtime import Runtime
 from reach_admin.people.actor import Actor
 from reach_admin.registry.models import Installation
 
@@ -118,7 +119,7 @@ def backtest(actor: Actor, change: Callable[[], Made], since: datetime | None = 
 
     The change is rolled back, and the configuration's lock is released before any call is judged.
     """
-    known = snapshot.load()
+    known = _current()
     with rolled_back():
         Installation.locked()
         today = snapshot.load(known)
@@ -143,7 +144,7 @@ def backtest(actor: Actor, change: Callable[[], Made], since: datetime | None = 
 
 def unused_grants(actor: Actor, agent: str, since: datetime | None = None) -> Unused:
     """A rule that may have matched a call whose arguments are gone counts as used."""
-    bench, since = Bench(snapshot.load()), since or datetime.now(UTC) - PERIOD
+    bench, since = Bench(_current()), since or datetime.now(UTC) - PERIOD
     caller = bench.snapshot.callers.get(agent)
     if caller is None or not Agent.objects.visible_to(actor).filter(name=agent).exists():
         raise NotFound(f"There is no agent '{agent}'.")
@@ -167,6 +168,11 @@ def unused_grants(actor: Actor, agent: str, since: datetime | None = None) -> Un
         one.full_name for one in bench.snapshot.offered_to(caller, None) if one.full_name not in called
     ]
     return Unused(cut_at or since, sum(map(len, routes.values())), list(unused), sorted(uncalled))
+
+
+def _current() -> snapshot.Snapshot:
+    """A serving process has most of it compiled already."""
+    return snapshot.load(Runtime.current.watcher.snapshot if Runtime.current else None)
 
 
 def _compare(report: Backtest[Made], routes: dict[Route, list[UUID]], today: Bench, proposed: Bench) -> None:

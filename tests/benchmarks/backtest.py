@@ -8,20 +8,17 @@ from datetime import UTC, datetime
 from functools import partial
 
 from tests.benchmarks.audit_search import installation, timed
-from tests.benchmarks.history import configuration
 
 
 def main():
     with installation() as cpu:
         from reach_admin.config.actions import apply
+        from reach_admin.config.export import export
         from reach_admin.gateway.backtest import backtest, unused_grants
         from reach_admin.people.actor import Actor
 
-        actor, agents, ever = (
-            Actor.command_line(),
-            configuration()["agents"],
-            datetime(2000, 1, 1, tzinfo=UTC),
-        )
+        actor, ever = Actor.command_line(), datetime(2000, 1, 1, tzinfo=UTC)
+        agents = export(actor)["agents"]
 
         def adding(rule, *names):
             changed = {name: {**agents[name], "rules": [*agents[name]["rules"], rule]} for name in names}

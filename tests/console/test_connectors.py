@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from tests.support.browser import open_page
 from tests.support.forms import fields
 from tests.support.gateway import PASSWORD, Agent, unique
+from tests.support.mcp_on_upstream import serve_tools
 from tests.support.orders import orders
 from tests.support.servers import eventually, program
 
@@ -377,6 +378,21 @@ def test_a_database_offers_the_generic_operations_that_are_ticked(gateway, web, 
     assert submit(client, f"/connectors/{name}/settings", {"f.builtins": "sql.query"}).status_code == 302
     saved = definition(gateway, name)
     assert (saved["builtins"], saved.get("operations")) == (["sql.query"], None)
+
+
+def test_an_mcp_servers_tools_are_listed_and_then_picked(gateway, upstream, web):
+    serve_tools(upstream, "lookup", "wipe")[0]["annotations"] = {"readOnlyHint": True}
+    name, client = unique("tools"), web(gateway.admin)
+    submit(client, "/connectors/-/new/mcp", {"f.name": name, "f.settings.url": f"{upstream.url}/mcp"})
+    listed = client.post(f"/connectors/{name}/source/import", follow_redirects=True).text
+    assert fields(listed)["pick"] == ["lookup", "wipe"]
+    assert "operations" not in definition(gateway, name)
+    client.post(f"/connectors/{name}/source/decide", data=fields(listed, {"pick": "lookup"}))
+    assert [(key, one["effect"]) for key, one in definition(gateway, name)["operations"].items()] == [
+        ("lookup", "write")
+    ]
+    assert "calls it read-only" in client.get(f"/connectors/{name}/operations").text
+    assert client.post(f"/connectors/{name}/delete").status_code == 302
 
 
 def test_a_preset_brings_its_operations(gateway, upstream, web):

@@ -8,6 +8,7 @@ import pytest
 from aiohttp import web
 
 from tests.support.gateway import unique
+from tests.support.mcp_on_upstream import serve_tools
 
 ORDER_ID = {"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}
 REGION = {"name": "region", "in": "query", "required": True, "schema": {"type": "string"}}
@@ -182,21 +183,8 @@ def test_a_teams_admin_can_neither_fetch_from_this_machine_nor_import_into_anoth
 def test_the_scheduled_check_withdraws_a_tool_that_its_server_has_changed(gateway, upstream, monkeypatch):
     from reach_admin.gateway.monitoring.notifications import outbox
     from reach_admin.gateway.tasks.sources import check_sources
-    from tests.support.mcp_servers import Scripted
 
-    server = Scripted("2025-11-25")
-
-    class Asked:
-        def __init__(self, seen):
-            self.method, self.headers, self._seen = seen.method, seen.headers, seen
-
-        async def json(self):
-            return self._seen.json
-
-    for method in ("GET", "POST", "DELETE"):
-        upstream.on(method, lambda seen: server.handle(Asked(seen)))
-    tools = server.pages[None]["tools"]
-    tools.append({"name": "lookup", "inputSchema": {"type": "object"}})
+    tools = serve_tools(upstream, "refund", "lookup")
     name = gateway.connector({"kind": "mcp", "settings": {"url": f"{upstream.url}/mcp"}})
     assert gateway.admin.post(f"connectors/{name}/discover").json()["offered"] == ["refund", "lookup"]
     agent = gateway.agent({"allow": "*"})

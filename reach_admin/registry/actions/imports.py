@@ -82,8 +82,7 @@ def import_operations(
         else:
             one.proposal = usable[one.name]
     Operation.objects.bulk_create(new, batch_size=500)
-    moved = [one for one in stored.values() if _follow(one, usable.get(one.name))]
-    moved += [one for one in new if one.proposal]
+    moved = [*(one for one in stored.values() if _follow(one, usable.get(one.name))), *new]
     if report.offered:
         publish(actor, row, Change("connector", connector, before, row.document()))
     elif moved:
@@ -173,7 +172,7 @@ def _usable(listing: Listing, found: dict[str, JsonObject], report: ImportReport
 
 
 def _follow(one: Operation, found: JsonObject | None) -> bool:
-    """Bring the row up to date with its source. Returns whether what waits for an admin has changed."""
+    """Bring the row up to date with its source. Returns whether that changed it."""
     imported, proposal = one.imported, one.proposal
     if one.definition is None and proposal is None and (imported or not found):
         imported = found
@@ -185,8 +184,8 @@ def _follow(one: Operation, found: JsonObject | None) -> bool:
         imported, proposal = found, None
     else:
         proposal = None if _same(found, imported) else found or {}
-    moved = not _same(proposal, one.proposal)
-    if moved or not _same(imported, one.imported):
+    moved = not (_same(proposal, one.proposal) and _same(imported, one.imported))
+    if moved:
         one.imported, one.proposal = imported, proposal
         one.save()
     return moved
@@ -200,7 +199,8 @@ def _record_proposals(actor: Actor, row: Connector, moved: list[Operation]) -> N
         "added": [one.name for one in waiting if one.change == "added"],
         "changed": {one.name: one.differences for one in waiting if one.change == "changed"},
         "dropped": [one.name for one in waiting if one.change == "dropped"],
-        "no_longer_waiting": [one.name for one in moved if one.proposal is None],
+        "left_out": [one.name for one in moved if is_left_out(one)],
+        "in_step": [one.name for one in moved if one.definition and one.proposal is None],
     }
     _record(actor, row, "import.proposed", body)
 
@@ -224,12 +224,14 @@ def _normal(value: Json, key: str = "") -> Json:
 
 
 def _merged(base: JsonObject, edited: JsonObject, proposed: JsonObject) -> JsonObject:
-    merged = {}
+    merged: JsonObject = {}
     for name in {**proposed, **edited}:
         old, mine, new = (side.get(name) for side in (base, edited, proposed))
         if isinstance(old, dict) and isinstance(mine, dict) and isinstance(new, dict):
             merged[name] = _merged(old, mine, new)
-        elif name in _UNORDERED and all(isinstance(side, list) for side in (old, mine, new)):
+        elif (
+            name in _UNORDERED and isinstance(old, list) and isinstance(mine, list) and isinstance(new, list)
+        ):
             kept = [item for item in new if item in mine or item not in old]
             merged[name] = kept + [item for item in mine if item not in old and item not in new]
         elif name in (source := proposed if old == mine else edited):

@@ -43,6 +43,7 @@ class Tenant:
         assert (self.held["status"], self.unknown["status"]) == ("pending_approval", "unknown")
         invited = self.person.post("invitations", name=f"{name}-guest", role="auditor", team=name)
         self.invitation = invited.raise_for_status().json()["id"]
+        [(self.entry_id,)] = gateway.sql("SELECT min(id) FROM reach_ledger WHERE connector = %s", name)
         seal()
 
     @cached_property
@@ -57,6 +58,7 @@ class Tenant:
             "session_id": self.words,
             "invitation_id": self.invitation,
             "pk": self.invitation,
+            "entry_id": self.entry_id,
             "kind": "http",
             "section": "sessions",
         }

@@ -25,7 +25,7 @@ def passwords_from(demo):
 
 
 def signed_in(browser, url, role, password):
-    size = {"width": 1280, "height": 800}
+    size = {"width": 1280, "height": 900}
     page = browser.new_page(base_url=url, viewport=size, device_scale_factor=1.5, locale="en-GB")
     page.goto("/")
     page.locator("[name=login]").fill(role)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from django.db.models import Exists, OuterRef
 from django.http import HttpResponse
 from django.shortcuts import render
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 
 from reach_admin.console.pages import Request, page
 from reach_admin.gateway.models import Process
@@ -51,15 +51,12 @@ class Frame:
 
     @cached_property
     def places(self) -> list[Place]:
-        found = []
-        for name, roles in _PLACES.items():
-            try:
-                url = reverse(name)
-            except NoReverseMatch:
-                continue
-            if not roles or self.actor.has_anywhere(*roles):
-                found.append(Place(name, url, self.path.startswith(url.rstrip("/"))))
-        return found
+        urls = {
+            name: reverse(name)
+            for name, roles in _PLACES.items()
+            if not roles or self.actor.has_anywhere(*roles)
+        }
+        return [Place(name, url, self.path.startswith(url)) for name, url in urls.items()]
 
     @cached_property
     def waiting(self) -> str:

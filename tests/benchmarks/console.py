@@ -46,8 +46,15 @@ def add_waiting_jobs(count):
     shown = {"summary": "Refund 480 on order 10086", "payload": payload}
     shared = {
         **dict.fromkeys(("joinable", "approved", "recoverable", "callback"), False),
-        "created_at": now, "updated_at": now, "expires_at": now + timedelta(days=365), "digest": "0" * 64,
-        "operation": "refund_order", "effect": "write", "round": 1, "attempts": 0, "locks": [],
+        "created_at": now,
+        "updated_at": now,
+        "expires_at": now + timedelta(days=365),
+        "digest": "0" * 64,
+        "operation": "refund_order",
+        "effect": "write",
+        "round": 1,
+        "attempts": 0,
+        "locks": [],
         "sealed_request": keyring.encrypt({"payload": payload, "reason": "It arrived broken."}),
         "sealed_review": keyring.encrypt({**shown, "redacted": shown, "preview": payload}),
     }
@@ -119,12 +126,17 @@ def measure(client, url, runs):
     if reply.status_code != 200 or reply.streaming:
         return None
     backend = psutil.Process(connection.connection.info.backend_pid)
-    spent = time.process_time() + sum(backend.cpu_times()[:2])
+
+    def cpu_seconds():
+        # Parallel workers count once they have ended, as children of the postmaster.
+        return time.process_time() + sum(backend.cpu_times()[:2]) + sum(backend.parent().cpu_times()[2:4])
+
+    spent = cpu_seconds()
     for _ in range(runs):
         began = time.perf_counter()
         client.get(url)
         walls.append((time.perf_counter() - began) * 1000)
-    cpu = (time.process_time() + sum(backend.cpu_times()[:2]) - spent) * 1000 / runs
+    cpu = (cpu_seconds() - spent) * 1000 / runs
     return median(walls), quantiles(walls, n=20, method="inclusive")[-1], cpu, len(statements)
 
 

@@ -11,6 +11,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from playwright.sync_api import expect
 
+from reach_admin.audit.proof.models import Verification
 from reach_admin.audit.proof.sealing import seal
 from reach_admin.console.overview.health import with_history
 from reach_admin.gateway.monitoring.models import HealthChange
@@ -179,6 +180,18 @@ def test_banners_say_when_nothing_can_run(gateway, in_process):
         shown = client.get("/status").text
         transaction.set_rollback(True)
     assert "No worker is running" in shown and "All writes are paused" in shown
+
+
+def test_a_failed_verification_heads_the_overview(gateway, in_process):
+    client, counts = (
+        in_process(gateway.auditor),
+        dict.fromkeys(("seconds", "entries", "erased", "archived"), 0),
+    )
+    with transaction.atomic():
+        Verification.objects.create(finished_at=timezone.now(), problem="An entry was changed.", **counts)
+        shown = client.get("/overview").text
+        transaction.set_rollback(True)
+    assert "failed its last verification" in shown
 
 
 def test_a_lost_database_gives_a_clean_page(gateway, in_process):

@@ -59,6 +59,8 @@ class Tenant:
             "invitation_id": self.invitation,
             "pk": self.invitation,
             "entry_id": self.entry_id,
+            "position": 0,
+            "size": 1,
             "kind": "http",
             "section": "sessions",
         }

@@ -1,8 +1,11 @@
 """Volume, errors, latency and waiting over a window."""
 
 from collections import Counter
+from dataclasses import fields
 from datetime import datetime
 from typing import Any
+
+from django.db.models import Sum
 
 from connectors import JsonObject, jsontext
 from reach_admin.audit.proof import rollups
@@ -17,9 +20,11 @@ def summary(window: Window) -> JsonObject:
     actor, since = window.actor, window.since
     filters: dict[str, Any] = window.filters
     points = rollups.series(actor, since, step=window.range.step, **filters)
-    outcomes = rollups.grouped(actor, ("status", "error"), since, **filters)
+    outcomes = list(
+        window.counts().exclude(error="").values_list("status", "error").annotate(calls=Sum("count"))
+    )
     return {
-        "totals": rollups.totals(actor, since, **filters),
+        "totals": _added([one for _, one in points]),
         "waits": rollups.totals(actor, since, of="waits", **filters),
         "failures": _causes(outcomes, failed=True),
         "refusals": _causes(outcomes, failed=False),
@@ -27,11 +32,22 @@ def summary(window: Window) -> JsonObject:
     }
 
 
-def _causes(outcomes: dict[Any, Totals], *, failed: bool) -> list[JsonObject]:
+def _added(parts: list[Totals]) -> Totals:
+    sums = {
+        one.name: sum(getattr(part, one.name) for part in parts)
+        for one in fields(Totals)
+        if one.name != "buckets"
+    }
+    return Totals(
+        **sums, buckets=[sum(bucket) for bucket in zip(*(part.buckets for part in parts), strict=True)]
+    )
+
+
+def _causes(outcomes: list[tuple[str, str, int]], *, failed: bool) -> list[JsonObject]:
     counts = Counter[str]()
-    for (status, error), totals in outcomes.items():
-        if error and (status in rollups.FAILED) == failed:
-            counts[error] += totals.count
+    for status, error, count in outcomes:
+        if count and (status in rollups.FAILED) == failed:
+            counts[error] += count
     return [
         {
             "error": error,

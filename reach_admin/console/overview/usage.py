@@ -7,7 +7,6 @@ from django.db.models import Count, F, Q, QuerySet, Sum
 from connectors import JsonObject
 from reach_admin.audit.ids import first_id_at
 from reach_admin.audit.models import Call
-from reach_admin.audit.proof.models import Rollup
 from reach_admin.audit.proof.rollups import FAILED
 from reach_admin.console.overview.window import Window
 
@@ -24,11 +23,7 @@ FEWEST_REPEATS = 20
 
 
 def ranked(window: Window, by: str, figure: str) -> QuerySet[Any, JsonObject]:
-    """Not through `rollups.grouped`, which adds up a whole histogram for each of thousands of groups."""
-    rows: QuerySet[Rollup] = Rollup.objects.visible_to(window.actor).filter(
-        measure="calls", detailed=True, seconds=window.range.period, start__gte=window.since, purpose=""
-    )
-    groups: QuerySet[Any, JsonObject] = rows.filter(**window.filters).values(*GROUPS[by]).annotate(**FIGURES)
+    groups: QuerySet[Any, JsonObject] = window.counts(detailed=True).values(*GROUPS[by]).annotate(**FIGURES)
     return groups.filter(calls__gt=0).order_by(f"-{figure}", *GROUPS[by])
 
 

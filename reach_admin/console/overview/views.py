@@ -2,6 +2,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from connectors import JsonObject
+from reach_admin.audit.proof.standing import latest_verification
 from reach_admin.console.frame import capped_count
 from reach_admin.console.overview import checklist, health, traffic
 from reach_admin.console.overview.usage import FIGURES, ranked, repeats
@@ -36,6 +37,7 @@ def overview(request: Request) -> HttpResponse:
         "connector_count": len(rows),
         "troubled": [row for row in rows if row["troubled"]],
         "slowest": health.slowest(rows),
+        "verification": latest_verification(request.actor),
         "repeats": repeats(window),
         "waiting": capped_count(jobs.pending()),
         "queued": capped_count(jobs.filter(state="queued")),

@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import NamedTuple, Self
 from urllib.parse import urlencode
 
+from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
 from reach_admin.audit.ids import first_id_at
 from reach_admin.audit.models import Call
 from reach_admin.audit.proof.counting import DAY, HOUR, MINUTE
+from reach_admin.audit.proof.models import Rollup
 from reach_admin.console.pages import Request
 from reach_admin.errors import ActionError
 from reach_admin.people.actor import Actor
@@ -26,6 +28,7 @@ class Range(NamedTuple):
 
 
 RANGES = {
+    "15m": Range(15 * MINUTE, MINUTE, MINUTE),
     "1h": Range(HOUR, MINUTE, MINUTE),
     "24h": Range(DAY, HOUR, HOUR),
     "7d": Range(7 * DAY, 6 * HOUR, DAY),
@@ -63,6 +66,17 @@ class Window:
         """By the names that rollups, calls and jobs share."""
         return {name: one for name, one in (("connector", self.connection), ("agent", self.agent)) if one}
 
+    def counts(self, *, detailed: bool = False) -> QuerySet[Rollup]:
+        """For sums without latency: `rollups` adds up a histogram for each group, which costs far more."""
+        rows: QuerySet[Rollup] = Rollup.objects.visible_to(self.actor).filter(
+            measure="calls", detailed=detailed or bool(self.agent), purpose="", **self.filters
+        )
+        return rows.filter(seconds=self.range.period, start__gte=self.since)
+
+    @property
+    def refreshed_every(self) -> int:
+        return 60 if self.range.period == DAY else 10
+
     @cached_property
     def narrowing(self) -> str:
         """The same, as a query string."""
@@ -75,9 +89,9 @@ class Window:
 
 
 def _fitting() -> str:
-    """A new installation's whole history would be one bar of a day's chart."""
-    return (
-        "24h"
-        if Call.objects.filter(id__lt=first_id_at(timezone.now() - timedelta(hours=1))).exists()
-        else "1h"
-    )
+    """A day, except in a new installation, whose whole history would be one bar of that chart."""
+    for name in ("15m", "1h"):
+        start = timezone.now() - timedelta(seconds=RANGES[name].seconds)
+        if not Call.objects.filter(id__lt=first_id_at(start)).order_by("id").values("id")[:1]:
+            return name
+    return "24h"

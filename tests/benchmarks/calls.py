@@ -5,12 +5,15 @@ Every reply is checked, and the ledger must have one outcome for each call.
 
 import argparse
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from tests.benchmarks import peers
+import psutil
+
+from tests.benchmarks import history, peers
 from tests.benchmarks.load import MARK, UNIQUE, Target, load, nginx_upstream
 from tests.support.gateway import Gateway
 from tests.support.orders import orders
@@ -58,6 +61,37 @@ def sql_target(gateway, server):
     )
 
 
+def crowd(gateway):
+    """5,000 operations, 1,000 agents and 10,000 rules."""
+    configuration = history.configuration()
+    for agent in configuration["agents"].values():
+        connector = agent["rules"][0]["allow"].removesuffix(".*")
+        agent["rules"] += [
+            {"deny": f"{connector}.update_*", "when": f"payload.amount == {n}"} for n in range(8)
+        ]
+    gateway.apply(**configuration)
+
+
+def worst_call_while_a_rule_changes(folder, gateway, target):
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(load, folder, target, 2, 4)
+        agent = gateway.admin.get("agents/agent-1").json()["definition"]
+        for amount in range(5):
+            time.sleep(0.5)
+            agent["rules"][-1]["when"] = f"payload.amount == {amount}.5"
+            gateway.admin.put("agents/agent-1", **agent).raise_for_status()
+        return run.result().worst
+
+
+def memory(gateway):
+    """MiB of proportional set size, without Postgres."""
+    family = [
+        psutil.Process(gateway.process.pid),
+        *psutil.Process(gateway.process.pid).children(recursive=True),
+    ]
+    return sum(one.memory_full_info().pss for one in family if one.name() != "postgres") / 2**20
+
+
 def measure(folder, gateway, target, connections, seconds):
     [(before,)] = gateway.sql("SELECT max(id) FROM reach_ledger")
     run = load(folder, target, connections, seconds)
@@ -94,11 +128,14 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=5)
     parser.add_argument("--contextforge", action="store_true", help="run ContextForge too")
+    parser.add_argument("--crowded", action="store_true", help=crowd.__doc__)
     options = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="reach-bench-")))
         upstream = stack.enter_context(nginx_upstream(folder))
         gateway = stack.enter_context(Gateway(folder / "home").running(workers=WORKERS))
+        if options.crowded:
+            crowd(gateway)
         ours = our_targets(gateway, upstream)
         if "sql" in (options.only or ["sql"]):
             ours["sql"] = sql_target(gateway, stack.enter_context(postgres()))
@@ -109,6 +146,10 @@ def main():
                 stack.enter_context(peers.contextforge(folder, upstream, WORKERS, gateway.database_url))
             )
         compare(folder, gateway, targets, options.rounds, options.seconds)
+        print(f"\nOur processes take {memory(gateway):.0f} MiB.")
+        if options.crowded:
+            worst = worst_call_while_a_rule_changes(folder, gateway, ours["read"])
+            print(f"While rules were changed, the slowest call took {worst:.0f} ms.")
 
 
 if __name__ == "__main__":

@@ -5,17 +5,16 @@ import hmac
 import os
 import secrets
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
 
 from connectors import jsontext
 from connectors.jsontext import Json
 from reach_admin import home
+from reach_admin.durable import write_durably
 from reach_admin.errors import Unavailable
 
 SHORTEST_SECRET = 32
@@ -75,24 +74,6 @@ def decrypt(sealed: bytes | memoryview) -> Json:
     if key is None:
         raise Unavailable(f"This was encrypted with the secret key {sealed[:4].hex()}, which is missing.")
     return jsontext.loads(key.cipher.decrypt(sealed[4:16], sealed[16:], None))
-
-
-def write_durably(path: Path, pieces: Iterable[bytes], *, replace: bool = False, mode: int = 0o600) -> None:
-    """The file appears whole and safely on disk, or not at all. Raises FileExistsError unless `replace`."""
-    with NamedTemporaryFile(dir=path.parent, prefix=".draft-", delete=False) as draft:
-        try:
-            draft.writelines(pieces)
-            draft.flush()
-            os.fchmod(draft.fileno(), mode)
-            os.fsync(draft.fileno())
-            (os.replace if replace else os.link)(draft.name, path)
-        finally:
-            Path(draft.name).unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
 
 
 @lru_cache(maxsize=1)

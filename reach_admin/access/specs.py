@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, IPvAnyNetwork, StringConstraints, mo
 
 from connectors import Model
 from connectors.base import Effect
-from reach_admin.registry.installation import SigningSecret, WebAddress
+from connectors.webhooks import SigningSecret, WebAddress
 from reach_admin.registry.specs import Approval, Mode, Name, RateLimit
 
 Action = Literal["allow", "deny", "hold"]

@@ -5,7 +5,8 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from connectors import Model, Secret
+from connectors import Model
+from connectors.webhooks import SigningSecret, WebAddress
 
 _DAY = 86400
 
@@ -15,9 +16,9 @@ class Checkpoints(Model):
     """Seconds between deliveries, while the ledger grows."""
     file: str | None = None
     """The absolute path of a file that holds the latest one, out of reach of the database's admins."""
-    webhook: str | None = Field(None, pattern=r"^https?://[^\s@/]+(/\S*)?$")
+    webhook: WebAddress | None = None
     """An address that receives each one as a signed Standard Webhook."""
-    secret: Secret | None = None
+    secret: SigningSecret | None = None
     """The webhook's signing secret: 16 or more random bytes in base64."""
 
     @field_validator("file")

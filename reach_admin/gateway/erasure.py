@@ -48,7 +48,7 @@ def erase(actor: Actor, subject: Subject, reason: str = "", *, dry_run: bool = F
     actor.require("admin")
     erased = Erased()
     matches, entry_ids = subject.find()
-    ended = _ended(matches | _calls_with_copies(subject), erased)
+    ended = _ended(_with_replays(matches | _calls_with_copies(subject)), erased)
     sealing.seal()
     batches = [ended[start : start + BATCH] for start in range(0, len(ended), BATCH)]
     for number, calls in enumerate(batches or [[]], 1):
@@ -128,6 +128,23 @@ def _with_relatives(matches: list[UUID]) -> Iterator[tuple[UUID, list[UUID]]]:
             while above[-1] in parents:
                 above.append(parents[above[-1]])
             yield match, below + above[1:]
+
+
+def _with_replays(calls: set[UUID]) -> set[UUID]:
+    """A replay has its original's arguments under a trace of its own, and so do the calls made for it."""
+    found, latest = set(calls), list(calls)
+    while latest:
+        batch, latest = latest[:BATCH], latest[BATCH:]
+        noted = LedgerEntry.objects.filter(call_id__in=batch, event__in=["call.replayed", "call.rerun"])
+        replays = [entry.fact["new_call"] for entry in noted]
+        traced = Call.objects.filter(trace_id__in=Call.objects.filter(id__in=replays).values("trace_id"))
+        new = (
+            set(traced.filter(Q(id__in=replays) | Q(parent_id__in=replays)).values_list("id", flat=True))
+            - found
+        )
+        found |= new
+        latest += new
+    return found
 
 
 def _calls_with_copies(subject: Subject) -> set[UUID]:

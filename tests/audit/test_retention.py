@@ -105,6 +105,14 @@ def test_erasing_by_text_reaches_results_sensitive_fields_and_events(gateway, sh
     assert Event.objects.get(stream=address[:9]).sealed is None
 
 
+def test_erasing_a_call_erases_its_replays(gateway, shop):
+    order = unique("order")
+    read = shop().get(order)
+    gateway.admin.post(f"calls/{call_id(read)}/replay").raise_for_status()
+    assert erase(gateway, call_id=call_id(read))["calls"] == 2
+    assert not Body.objects.filter(text__contains=order).exists()
+
+
 def test_a_held_call_is_left_whole_and_only_an_admin_of_everything_erases(gateway, shop):
     orders, order = shop(write={"risk": "high"}), unique("order")
     held = orders.refund(order_id=order)

@@ -14,12 +14,12 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from connectors import JsonObject
-from reach_admin import keyring
 from reach_admin.audit.models import Body, Call, LedgerEntry
 from reach_admin.audit.proof import bulk, bundles, evidence, removals, sealing, verification
 from reach_admin.audit.proof.models import Log
 from reach_admin.audit.proof.removals import Positions
 from reach_admin.audit.recording import record
+from reach_admin.durable import write_durably
 from reach_admin.errors import Conflict, Invalid, NotFound, Unavailable
 from reach_admin.people.actor import Actor
 
@@ -88,7 +88,7 @@ def archive(
         if problem := verification.verify(actor, progress=progress).problem:
             raise Conflict(f"Nothing was archived, because the ledger does not verify. {problem}")
         lines = evidence.bundle({"month": month.name, "by": actor.name}, _batches(month))
-        keyring.write_durably(path, _compressed(lines) if path.suffix == ".gz" else lines)
+        write_durably(path, _compressed(lines) if path.suffix == ".gz" else lines)
     positions, writers = _read_back(month, path)
     if done is None:
         facts = _facts(month, positions, writers)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from reach_admin import keyring
 from reach_admin.audit.proof.models import Log
 from reach_admin.audit.proof.tree import Tree
 from reach_admin.audit.proof.verification import read_checkpoint
+from reach_admin.durable import write_durably
 from reach_admin.errors import Conflict, Invalid
 
 LARGEST_CHECKPOINT = 64 * 1024
@@ -35,4 +35,4 @@ def deliver(log: Log, path: Path) -> None:
     elif path.exists() and (restored_over := read(path)):
         size = read_checkpoint(log, restored_over).size
         path.replace(path.with_name(f"{path.name}.before-restore-{size}"))
-    keyring.write_durably(path, [log.checkpoint.encode()], replace=True, mode=0o644)
+    write_durably(path, [log.checkpoint.encode()], replace=True, mode=0o644)

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from reach_admin import keyring
+from reach_admin.durable import write_durably
 from reach_admin.errors import Conflict
 
 
@@ -34,6 +35,6 @@ def adopting(secrets: list[str]) -> Iterator[None]:
 
 
 def _store(secrets: list[str]) -> None:
-    keyring.write_durably(
+    write_durably(
         keyring.secret_file(), [f"{one}\n".encode() for one in dict.fromkeys(secrets)], replace=True
     )

@@ -6,6 +6,7 @@ from django.db import transaction
 
 from connectors import HostAccess, JsonObject
 from reach_admin import keyring
+from reach_admin.audit.policy import Checkpoints
 from reach_admin.errors import Invalid, Problem
 from reach_admin.people.actor import Actor
 from reach_admin.registry import checks
@@ -40,6 +41,8 @@ def save_settings(
     for name, channel in spec.notifications.items():
         if revealed(channel) != stored.get("notifications", {}).get(name):
             _check_channel(actor, name, channel)
+    if revealed(spec.audit) != stored.get("audit", {}):
+        _check_checkpoints(actor, spec.audit.checkpoints)
     change = Change("settings", "installation", row.definition, public(spec), public(spec) == row.definition)
     row.definition, row.sealed = public(spec), keyring.encrypt(revealed(spec))
     row.version = row.revision = Installation.next_version()
@@ -55,6 +58,16 @@ def _check_channel(actor: Actor, name: str, channel: Channel) -> None:
     if channel.url and channel.url.source == "secret" and _apprise_refuses(channel.url.reference):
         cause = "not an Apprise URL, such as slack://TOKEN_A/TOKEN_B/TOKEN_C, or one with a part missing"
         raise Invalid(Problem(("notifications", name, "url"), cause))
+
+
+def _check_checkpoints(actor: Actor, checkpoints: Checkpoints) -> None:
+    if checkpoints.webhook:
+        address = HostAccess("address", urlsplit(checkpoints.webhook).hostname or "")
+        checks.needs_own_machine(actor, [address], "audit", "checkpoints", "webhook")
+    if checkpoints.file:
+        checks.needs_own_machine(
+            actor, [HostAccess("path", checkpoints.file)], "audit", "checkpoints", "file"
+        )
 
 
 def _apprise_refuses(url: str) -> bool:

@@ -10,7 +10,7 @@ from standardwebhooks import Webhook
 
 from connectors import DriverError, Host, Interrupted, JsonObject, Misconfigured, Rejected, jsontext
 from connectors.transport import guarded_transport, translate
-from reach_admin.registry.installation import signing_key
+from connectors.webhooks import signing_key
 
 TIMEOUT = 10
 AT_ONCE = 8

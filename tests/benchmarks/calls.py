@@ -20,6 +20,7 @@ from tests.support.orders import orders
 from tests.support.sql_servers import postgres
 
 WORKERS, CONNECTIONS = 2, 32
+_SEALED_WITHIN = 2
 _OUTCOMES = "SELECT count(*) FROM reach_ledger WHERE id > %s AND status = 'succeeded'"
 
 
@@ -96,30 +97,34 @@ def measure(folder, gateway, target, connections, seconds):
     [(before,)] = gateway.sql("SELECT max(id) FROM reach_ledger")
     run = load(folder, target, connections, seconds)
     if target.url.startswith(gateway.url):
-        time.sleep(0.5)
+        time.sleep(0.3)
         [(recorded,)] = gateway.sql(_OUTCOMES, before)
         # wrk hangs up on the calls in flight when time is up, and those are recorded too.
         assert run.good <= recorded <= run.good + connections, f"{recorded} outcomes for {run.good} calls"
         # Sealing is part of our cost, and must not spill into the next gateway's run.
-        time.sleep(2.5)
+        time.sleep(_SEALED_WITHIN if connections > 1 else 0)
     return run
 
 
 def compare(folder, gateway, targets, rounds, seconds):
+    def alternating(connections, seconds):
+        runs = [
+            [measure(folder, gateway, one, connections, seconds) for one in targets] for _ in range(rounds)
+        ]
+        return dict(zip((one.name for one in targets), zip(*runs, strict=True), strict=True))
+
     for target in targets:
-        measure(folder, gateway, target, CONNECTIONS, 2)
-    busy = {target.name: [] for target in targets}
-    for _ in range(rounds):
-        for target in targets:
-            busy[target.name].append(measure(folder, gateway, target, CONNECTIONS, seconds))
+        load(folder, target, CONNECTIONS, 1)
+    time.sleep(_SEALED_WITHIN)
+    alone, busy = alternating(1, 1), alternating(CONNECTIONS, seconds)
     peer = median(run.rate for run in busy["FastMCP"])
     print("| | Calls/s, median (range) | Times FastMCP | p99, ms | p50 at one connection, ms |")
     print("|---|---|---|---|---|")
-    for target in targets:
-        rates, alone = [run.rate for run in busy[target.name]], measure(folder, gateway, target, 1, 3)
-        spread, p99 = f"{min(rates):,.0f}-{max(rates):,.0f}", median(run.p99 for run in busy[target.name])
-        cells = [target.name, f"{median(rates):,.0f} ({spread})", f"{median(rates) / peer:.2f}", f"{p99:.0f}"]
-        print(f"| {' | '.join(cells)} | {alone.p50:.2f} |")
+    for name, runs in busy.items():
+        rates = [run.rate for run in runs]
+        rate = f"{median(rates):,.0f} ({min(rates):,.0f}-{max(rates):,.0f}) | {median(rates) / peer:.2f}"
+        p99, p50 = median(run.p99 for run in runs), median(run.p50 for run in alone[name])
+        print(f"| {name} | {rate} | {p99:.0f} | {p50:.2f} |")
 
 
 def main():
@@ -127,7 +132,7 @@ def main():
     parser.add_argument("only", nargs="*", help="read, mcp, write or sql; all unless given")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=5)
-    parser.add_argument("--contextforge", action="store_true", help="run ContextForge too")
+    parser.add_argument("--contextforge", metavar="PYTHON", help="run it too, on this Python 3.12 or 3.13")
     parser.add_argument("--crowded", action="store_true", help=crowd.__doc__)
     options = parser.parse_args()
     with ExitStack() as stack:
@@ -143,7 +148,9 @@ def main():
         targets.append(stack.enter_context(peers.fastmcp(folder, upstream, WORKERS)))
         if options.contextforge:
             targets.append(
-                stack.enter_context(peers.contextforge(folder, upstream, WORKERS, gateway.database_url))
+                stack.enter_context(
+                    peers.contextforge(folder, upstream, WORKERS, gateway.database_url, options.contextforge)
+                )
             )
         compare(folder, gateway, targets, options.rounds, options.seconds)
         print(f"\nOur processes take {memory(gateway):.0f} MiB.")

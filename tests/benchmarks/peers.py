@@ -26,11 +26,9 @@ def tool_call(name):
     return {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
 
 
-def _installed(name, *packages):
+def _installed(name, *packages, python=sys.executable):
     folder = ENVIRONMENTS / name
-    subprocess.run(
-        [program("uv"), "venv", "-q", "--allow-existing", "-p", sys.executable, folder], check=True
-    )
+    subprocess.run([program("uv"), "venv", "-q", "--allow-existing", "-p", python, folder], check=True)
     subprocess.run(
         [program("uv"), "pip", "install", "-q", "--compile-bytecode", "-p", folder, *packages], check=True
     )
@@ -88,9 +86,9 @@ def fastmcp(folder, upstream, workers):
 
 
 @contextmanager
-def contextforge(folder, upstream, workers, database_url):
+def contextforge(folder, upstream, workers, database_url, python):
     """At its best: no audit or rate limit, and one trusted certificate, since each call reloads them."""
-    programs = _installed("contextforge", "mcp-contextforge-gateway==1.1.0", "psycopg[binary]")
+    programs = _installed("contextforge", "mcp-contextforge-gateway==1.1.0", "psycopg[binary]", python=python)
     with psycopg.connect(database_url, autocommit=True) as connection:
         connection.execute("CREATE DATABASE contextforge")
     database, port, certificate = conninfo_to_dict(database_url), free_port(), Path(folder, "one.pem")
@@ -112,8 +110,12 @@ def contextforge(folder, upstream, workers, database_url):
         **dict.fromkeys(("SSRF_ALLOW_LOCALHOST", "DISABLE_ACCESS_LOG"), "true"),
         "DATABASE_URL": f"postgresql+psycopg://{database['user']}@/contextforge",
         "PGHOST": database["host"],
-        "HOST": "127.0.0.1", "PORT": str(port), "LOG_LEVEL": "ERROR", "CACHE_TYPE": "memory",
-        "SSL_CERT_FILE": str(certificate), "TMPDIR": str(folder),
+        "HOST": "127.0.0.1",
+        "PORT": str(port),
+        "LOG_LEVEL": "ERROR",
+        "CACHE_TYPE": "memory",
+        "SSL_CERT_FILE": str(certificate),
+        "TMPDIR": str(folder),
     }
     minting = [
         "-m",

@@ -28,7 +28,7 @@ BEGIN
 END $$;
 
 -- How many of a connector's slots this process may use. It keeps those that it cannot yet give back
--- (`kept`), and yields down to an even share while others want theirs.
+-- (`kept`), yields down to an even share while others want theirs, and gets spare ones only if nobody does.
 CREATE FUNCTION reach_share_slots(given jsonb) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     cap integer := given->'cap';
@@ -38,6 +38,7 @@ DECLARE
     share integer;
     others_hold integer;
     others_want integer;
+    others_could_use integer;
     allowed integer;
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtextextended('reach_slots ' || (given->>'name'), 0));
@@ -45,12 +46,14 @@ BEGIN
     DELETE FROM reach_slots WHERE name = given->>'name' AND holder = given->>'holder' RETURNING held INTO had;
     SELECT count(*) + 1 INTO holders FROM reach_slots WHERE name = given->>'name' AND wanted > 0;
     share := cap / holders;
-    SELECT coalesce(sum(held), 0), coalesce(sum(least(wanted, greatest(share, 1))), 0)
-    INTO others_hold, others_want FROM reach_slots WHERE name = given->>'name';
+    SELECT coalesce(sum(held), 0), coalesce(sum(least(wanted, greatest(share, 1))), 0),
+        coalesce(sum(greatest(held, wanted)), 0)
+    INTO others_hold, others_want, others_could_use FROM reach_slots WHERE name = given->>'name';
     -- With fewer slots than processes, one that has none goes before one that has just had its turn.
     share := greatest(share, cap - others_want, CASE WHEN coalesce(had, 0) = 0 THEN 1 END);
     allowed := greatest(0, least(asked, share, cap - others_hold));
-    IF asked > 0 OR (given->'kept')::integer > 0 THEN
+    allowed := greatest(allowed, least(asked + (given->'spare')::integer, cap - others_could_use));
+    IF asked > 0 OR allowed > 0 OR (given->'kept')::integer > 0 THEN
         INSERT INTO reach_slots VALUES (given->>'name', given->>'holder', greatest(allowed, (given->'kept')::integer),
             asked, clock_timestamp() + make_interval(secs => (given->'seconds')::float8));
     END IF;

@@ -54,7 +54,7 @@ class Slots:
         if self._leasing:
             self._leasing.cancel()
             with suppress(psycopg.Error):
-                await self._ask(0, 0)
+                await self._ask(0, 0, 0)
 
     def _admit(self) -> None:
         while self._waiters and (self._waiters[0].done() or self.in_use < self._allowed):
@@ -66,27 +66,28 @@ class Slots:
         while True:
             # Spare slots keep the database off the call's path; a small cap has none to spare.
             spare = self.cap // 16 if time.monotonic() - self._used_at < _KEPT_WARM else 0
-            wanted = self.in_use + len(self._waiters) + spare
-            self._allowed = min(self._allowed, wanted)
+            wanted = self.in_use + len(self._waiters)
+            had = self._allowed = min(self._allowed, wanted + spare)
             self._demand.clear()
             try:
-                self._allowed = await self._ask(wanted, max(self.in_use, self._allowed))
+                self._allowed = await self._ask(wanted, spare, max(self.in_use, had))
             except psycopg.Error as error:
                 self._fail_waiters(error)
             self._admit()
-            if not (wanted or self._waiters):
+            if not (wanted or spare or self._waiters):
                 self._leasing = None
                 return
-            if self._waiters and self._allowed < wanted:
+            # Slots that it has just yielded are free for others only once it has said so.
+            if (self._waiters and self._allowed < wanted) or self._allowed < had:
                 await asyncio.sleep(_WHILE_WAITING)
                 continue
             with suppress(TimeoutError):
                 async with asyncio.timeout(_WHILE_PLENTIFUL if spare else _WHILE_SCARCE):
                     await self._demand.wait()
 
-    async def _ask(self, wanted: int, kept: int) -> int:
+    async def _ask(self, wanted: int, spare: int, kept: int) -> int:
         lease = {"holder": self._holder, "cap": self.cap, "seconds": LEASE}
-        return int(await self._share(name=self._name, wanted=wanted, kept=kept, **lease))
+        return int(await self._share(name=self._name, wanted=wanted, spare=spare, kept=kept, **lease))
 
     def _fail_waiters(self, error: Exception) -> None:
         while self._waiters:

@@ -1,19 +1,15 @@
-import ssl
 from typing import Self
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult
 
 from pydantic import Field, field_validator, model_validator
 
 from connectors import HostAccess, Json, Model, SecretUrl, Settings, placeholders
+from connectors.server_settings import Certificate, host_in, server_url
 
 
 def split_url(url: str) -> SplitResult:
-    parts = urlsplit(url)
-    try:
-        valid = parts.scheme in ("amqp", "amqps") and parts.hostname and parts.port != 0
-    except ValueError:  # its message would quote what may be a password
-        valid = False
-    if not valid or "@" in parts.path or parts.query or parts.fragment:
+    parts = server_url(url, "amqp", "amqps")
+    if parts is None or "@" in parts.path:
         raise ValueError("write amqp://USER:PASSWORD@HOST[:PORT][/VHOST], or amqps:// for TLS")
     return parts
 
@@ -25,7 +21,7 @@ class QueueSettings(Settings):
     """The queues that `queue.publish` may reach; `*` matches anything. They must already exist."""
     exchanges: list[str] = []
     """The exchanges that `queue.publish` may reach; `*` matches anything. They must already exist."""
-    ca_certificate: str | None = None
+    ca_certificate: Certificate = None
     """The PEM text of the authority that signed the broker's certificate, if it is not a public one."""
     pool_size: int = Field(8, ge=1, le=100)
     """The most connections that each gateway process opens. Each carries one message at a time."""
@@ -35,27 +31,14 @@ class QueueSettings(Settings):
     @field_validator("url")
     @classmethod
     def _usable_url(cls, url: SecretUrl) -> SecretUrl:
-        if url.source in ("plain", "secret"):
-            split_url(url.reference)
+        host_in(url, split_url)
         return url
-
-    @field_validator("ca_certificate")
-    @classmethod
-    def _usable_certificate(cls, text: str | None) -> str | None:
-        if text:
-            try:
-                ssl.create_default_context(cadata=text)
-            except (ssl.SSLError, TypeError):
-                raise ValueError("this is not a PEM certificate") from None
-        return text or None
 
     def address(self) -> str:
         return self.url.address()
 
     def host_access(self) -> list[HostAccess]:
-        if self.url.source in ("env", "file"):
-            return []
-        return [HostAccess("address", split_url(self.url.reference).hostname or "")]
+        return host_in(self.url, split_url)
 
 
 class QueueBinding(Model):

@@ -104,6 +104,18 @@ class Rollup(models.Model):
 
     class Meta:
         db_table = "reach_rollup"
+        indexes = [
+            # A month's use by agent or tool would otherwise read every wide row with its histogram.
+            models.Index(
+                fields=["start"],
+                name="reach_rollup_usage",
+                include=[
+                    *("connector", "agent", "operation", "status", "team", "owner"),
+                    *("count", "tokens_before", "tokens_after"),
+                ],
+                condition=models.Q(measure="calls", detailed=True, seconds=86400, purpose=""),
+            )
+        ]
 
 
 for _bucket in BUCKETS:

@@ -132,6 +132,24 @@ class Migration(migrations.Migration):
             ],
             options={
                 "db_table": "reach_rollup",
+                "indexes": [
+                    models.Index(
+                        fields=["start"],
+                        name="reach_rollup_usage",
+                        include=(
+                            "connector",
+                            "agent",
+                            "operation",
+                            "status",
+                            "team",
+                            "owner",
+                            "count",
+                            "tokens_before",
+                            "tokens_after",
+                        ),
+                        condition=models.Q(measure="calls", detailed=True, seconds=86400, purpose=""),
+                    )
+                ],
             },
         ),
         migrations.CreateModel(

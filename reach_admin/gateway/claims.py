@@ -50,7 +50,7 @@ async def admit(call: Call, fields: JsonObject, *, intent: bool = False, **body:
     caps = {"pending_approval": call.caller.spec.max_held, "queued": call.caller.spec.max_queued}
     argument = {
         "job": job,
-        "caps": caps,
+        "caps": call.runtime.backlogs.to_count(call.caller.name, caps),
         "lease_seconds": LEASE_SECONDS,
     }
     if job["state"] != "pending_approval":
@@ -77,6 +77,8 @@ async def admit(call: Call, fields: JsonObject, *, intent: bool = False, **body:
             f"This agent already has {caps[answer['state']]} calls {what}. Let some finish, or cancel them."
         )
         raise Failure("too_many_waiting", message, retry_after=30)
+    if (state := answer["result"]) in caps:
+        call.runtime.backlogs.admitted(call.caller.name, state, caps[state], answer["room"])
     if answer["result"] in _EVENTS:
         _recorded(call)
     if answer["result"] == "running":

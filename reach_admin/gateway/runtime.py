@@ -21,6 +21,7 @@ from reach_admin.gateway.call import Call
 from reach_admin.gateway.job_reader import JobReader
 from reach_admin.gateway.pump import Pump
 from reach_admin.gateway.sessions import Sessions
+from reach_admin.gateway.traffic.backlogs import Backlogs
 from reach_admin.gateway.traffic.floods import Floods
 from reach_admin.gateway.traffic.rates import Rates
 from reach_admin.gateway.upstreams import Upstreams
@@ -53,6 +54,7 @@ class Runtime:
         self.sessions = Sessions(self.volatile, self.durable)
         self.jobs = JobReader(self.durable)
         self.floods = Floods()
+        self.backlogs = Backlogs()
         self.pump = Pump(self) if role == "worker" else None
         self.leases: dict[str, str] = {}
         """The token of each job that is running here, by call id."""

@@ -45,6 +45,7 @@ CREATE FUNCTION reach_job_admit(given jsonb) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     job reach_job := jsonb_populate_record(NULL::reach_job, given->'job');
     earlier uuid;
+    room integer;
     refused jsonb;
 BEGIN
     IF job.idempotency IS NOT NULL OR job.joinable THEN
@@ -84,9 +85,11 @@ BEGIN
             END IF;
         END IF;
     ELSE
-        PERFORM FROM reach_job WHERE agent = job.agent AND state = job.state
-            AND state IN ('pending_approval', 'queued') OFFSET (given->'caps'->>job.state)::integer - 1 LIMIT 1;
-        IF FOUND THEN
+        IF given->'caps' ? job.state THEN
+            SELECT (given->'caps'->>job.state)::integer - count(*) INTO room FROM reach_job
+            WHERE agent = job.agent AND state = job.state AND state IN ('pending_approval', 'queued');
+        END IF;
+        IF room <= 0 THEN
             RETURN json_build_object('result', 'full', 'state', job.state);
         END IF;
         job.lease := NULL;
@@ -99,7 +102,7 @@ BEGIN
     IF job.state = 'pending_approval' THEN
         INSERT INTO reach_notice (job_id, event) VALUES (job.id, job.state);
     END IF;
-    RETURN json_build_object('result', job.state);
+    RETURN json_build_object('result', job.state, 'room', room);
 END $$;
 
 -- Moves a job on for the process that holds its lease. Recording intent needs the lease to be unexpired.

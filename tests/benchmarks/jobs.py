@@ -70,7 +70,11 @@ def speeds(folder, gateway, targets):
         gateway.approver.get("approvals").raise_for_status()
         return (time.perf_counter() - began) * 1000
 
-    time.sleep(5)  # For sealing to catch up.
+    # The cost of jobs that wait, not of announcing and sealing their arrival.
+    eventually(
+        lambda: not gateway.sql("SELECT 1 FROM reach_notice UNION ALL SELECT 1 FROM reach_unsealed LIMIT 1"),
+        120,
+    )
     reads, writes = (
         median(load(folder, targets[one], CONNECTIONS, 3).rate for _ in range(3)) for one in ("read", "write")
     )

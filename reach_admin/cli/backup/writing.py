@@ -67,6 +67,6 @@ def _write_rows(database: psycopg.Connection, archive: ZipFile, table: str, colu
     query = sql.SQL("COPY (SELECT {} FROM {}) TO STDOUT").format(listed, sql.Identifier(table))
     with (
         database.cursor().copy(query) as rows,
-        BufferedWriter(archive.open(manifest.rows_of(table), "w", force_zip64=True), 2**20) as member,  # type: ignore[type-var]
+        BufferedWriter(archive.open(manifest.rows_of(table), "w", force_zip64=True), 2**20) as member,
     ):
         member.writelines(rows)

@@ -43,11 +43,24 @@ def is_sensitive_name(name: str) -> bool:
 
 
 def redact(value: Json, paths: Paths, removed: list[Json]) -> Json:
-    """A copy without sensitive fields, which are added to `removed`.
+    """The value without its sensitive fields, which are added to `removed`. The original is unchanged.
 
     A path matches at any depth and through arrays, so wrapping a record in a list does not expose it.
     """
+    if not paths and not _has_sensitive_name(value):
+        return value
     return _redact(value, [paths] if paths else [], paths, removed)
+
+
+def _has_sensitive_name(value: Json) -> bool:
+    """Most values have none, and looking costs a fraction of copying."""
+    if type(value) is dict:
+        if any(map(is_sensitive_name, value)):
+            return True
+        value = value.values()
+    elif type(value) is not list:
+        return False
+    return any(map(_has_sensitive_name, [item for item in value if type(item) in _NESTED]))
 
 
 def _redact(value: Json, active: list[Paths], root: Paths, removed: list[Json]) -> Json:

@@ -2,44 +2,17 @@
 
 import asyncio
 import stat
-import subprocess
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
 
 import psycopg
 import pytest
 
-from reach_admin.cli.postgres import run_as
 from tests.support.gateway import Gateway, call_id
 from tests.support.orders import Shop
-from tests.support.servers import eventually, free_port, missing, serving
+from tests.support.postgres import debian_postgres
+from tests.support.servers import eventually
 
 TOKEN = "the-upstream-token"
-
-
-@contextmanager
-def debian_postgres():
-    """The oldest that is installed, since the embedded one already covers the newest."""
-    programs = min(Path("/usr/lib/postgresql").glob("*/bin/postgres"), default=None) or missing(
-        "no Postgres package"
-    )
-    port, account = free_port(), run_as()
-    with tempfile.TemporaryDirectory() as folder:
-        if account:
-            subprocess.run(["chown", str(account["user"]), folder], check=True)
-        options = {"cwd": folder, "env": {"LC_ALL": "C"}, **account}
-        initdb = [programs.with_name("initdb"), "-D", "data", "-U", "postgres", "-E", "UTF8", "--no-sync"]
-        subprocess.run(initdb, check=True, capture_output=True, **options)
-        command = [programs, "-D", "data", "-F", "-h", "127.0.0.1", f"-p{port}", "-k", ""]
-        with serving(command, port, Path(folder, "log"), **options):
-            server = f"host=127.0.0.1 port={port} user=postgres"
-            eventually(lambda: psycopg.pq.PGconn.ping(server.encode()) == 0)
-            with psycopg.connect(server, autocommit=True) as connection:
-                connection.execute("CREATE ROLE reach LOGIN")
-                connection.execute("CREATE DATABASE reach OWNER reach")
-            yield f"postgresql://reach@127.0.0.1:{port}/reach"
 
 
 def test_a_restore_keeps_everything_and_reruns_no_write(own_gateway, upstream, tmp_path):
@@ -61,8 +34,8 @@ def test_a_restore_keeps_everything_and_reruns_no_write(own_gateway, upstream, t
     assert "--replace" in gateway.run("restore", file, check=False).stderr
     assert "ledger is intact" in gateway.run("restore", file, "--replace").stdout
 
-    with debian_postgres() as url:
-        moved = Gateway(tmp_path / "elsewhere", REACH_DATABASE_URL=url)
+    with debian_postgres() as server:
+        moved = Gateway(tmp_path / "elsewhere", REACH_DATABASE_URL=server.database())
         restored = moved.run("restore", file)
         assert "ledger is intact" in restored.stdout
         assert "revoke again" in restored.stderr

@@ -66,6 +66,15 @@ class Link:
         return connection
 
 
+def is_lost(error: Exception) -> bool:
+    """Whether the connection went with the error, so that a commit on its way may have been made."""
+    if not isinstance(error, psycopg.Error):
+        return False
+    if error.sqlstate is None:
+        return isinstance(error, psycopg.OperationalError)
+    return error.diag.severity_nonlocalized in ("FATAL", "PANIC") or error.sqlstate.startswith("08")
+
+
 async def call_each(connection: Connection, function: str, arguments: list[Any]) -> list[Any]:
     """Call a SQL function from jsonb to json once for each argument, in order, in one round trip."""
     query = f"SELECT json_agg({function}(value))::text FROM jsonb_array_elements(%s::jsonb)"

@@ -3,11 +3,13 @@
 from typing import Any
 
 import django.db
-from django.http import Http404
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.views.defaults import page_not_found
 from rest_framework.exceptions import APIException
 from rest_framework.response import Response
 
 from reach_admin.errors import ActionError, Invalid, NotFound, Unavailable
+from reach_admin.jobs.outcomes import Failure
 
 
 def handle(error: Exception, context: dict[str, Any]) -> Response | None:
@@ -25,6 +27,16 @@ def handle(error: Exception, context: dict[str, Any]) -> Response | None:
             response["WWW-Authenticate"] = "Bearer"
         return response
     return None
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    """Django's `handler404`. A program that mistypes an id is answered in JSON, as for any other error."""
+    message = "There is nothing at this address. /api/schema lists the routes."
+    if request.path_info.startswith("/api/admin/"):
+        return JsonResponse(_response(404, NotFound.type, message, []).data, status=404)
+    if request.path_info.startswith("/api/"):
+        return JsonResponse(Failure("not_found", message).outcome().envelope(), status=404)
+    return page_not_found(request, exception)
 
 
 def _response(status: int, kind: str, message: str, problems: list[Any]) -> Response:

@@ -1,8 +1,7 @@
 from django.urls import include, path
-from drf_spectacular.renderers import OpenApiJsonRenderer, OpenApiJsonRenderer2
-from drf_spectacular.views import SpectacularAPIView
 
 from reach_admin.api.metrics import MetricsView
+from reach_admin.api.schema import schema
 from reach_admin.discovery import modules_in
 
 _admin = [
@@ -13,7 +12,5 @@ urlpatterns = [
     path("", include("reach_admin.api.agent_urls")),
     path("api/admin/", include(_admin)),
     path("metrics", MetricsView.as_view()),
-    path(
-        "api/schema", SpectacularAPIView.as_view(renderer_classes=[OpenApiJsonRenderer2, OpenApiJsonRenderer])
-    ),
+    path("api/schema", schema),
 ]

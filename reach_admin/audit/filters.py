@@ -27,7 +27,7 @@ Status = Literal[
     "dead",
 ]
 STATUSES: tuple[str, ...] = get_args(Status)
-_AGO = re.compile(r"(\d{1,4})([mhd])")
+_AGO = re.compile(r"([0-9]{1,4})([mhd])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days"}
 _OFFSET_AFTER_A_SPACE = re.compile(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$")
 
@@ -47,7 +47,8 @@ def _aware(moment: datetime) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-Moment = Annotated[datetime, BeforeValidator(_spelt_out), AfterValidator(_aware)]
+_Ago = Annotated[str, Field(pattern=f"^{_AGO.pattern}$")]
+Moment = Annotated[datetime, BeforeValidator(_spelt_out, datetime | _Ago), AfterValidator(_aware)]
 """ISO 8601 (UTC unless it says otherwise), Unix seconds, or a time ago such as 15m, 24h or 7d."""
 Text = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]
 _Listed = BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)

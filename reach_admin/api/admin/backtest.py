@@ -5,9 +5,9 @@ from pydantic import BaseModel
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from connectors import JsonObject
 from reach_admin.api.admin.base import AdminView, Body, documented
-from reach_admin.api.admin.calls import parameters
+from reach_admin.api.admin.configuration import Written
+from reach_admin.api.replies import configuration as replies
 from reach_admin.audit.filters import Moment
 from reach_admin.config import actions, files
 from reach_admin.gateway.backtest import backtest, unused_grants
@@ -19,7 +19,7 @@ class Period(BaseModel):
 
 
 class Proposal(Body):
-    config: str | JsonObject
+    config: Written
     """The configuration file's text, or its content."""
     since: Moment | None = None
     """By default, 30 days ago."""
@@ -29,7 +29,7 @@ class Proposal(Body):
 class BacktestView(AdminView):
     roles = ("admin",)
 
-    @documented("backtest", Proposal)
+    @documented("backtest", Proposal, replies.Backtested)
     def post(self, request: Request) -> Response:
         """Which recorded calls this configuration would decide otherwise than today's. Nothing is saved."""
         body = self.body(Proposal)
@@ -43,7 +43,7 @@ class BacktestView(AdminView):
 class UnusedGrantsView(AdminView):
     roles = READERS
 
-    @documented("unused_grants", query=parameters(Period))
+    @documented("unused_grants", response=replies.UnusedGrants, query=[Period])
     def get(self, request: Request, name: str) -> Response:
         """The agent's allow rules that matched no call, and the operations that it may call and has not."""
         return Response(unused_grants(self.actor, name, self.query(Period).since).shown())

@@ -15,6 +15,8 @@ from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
 from connectors import JsonObject
+from reach_admin.api.replies.base import AdminError
+from reach_admin.api.replies.base import Page as Page
 from reach_admin.errors import Invalid, NotAllowed
 from reach_admin.gateway.ask import check_values
 from reach_admin.jobs.outcomes import Failure
@@ -25,6 +27,7 @@ from reach_admin.registry.validation import validate
 Parsed = TypeVar("Parsed", bound=BaseModel)
 Listed = TypeVar("Listed", bound=Row)
 Handler = TypeVar("Handler", bound=Callable[..., Any])
+FAILURES: dict[Any, Any] = dict.fromkeys((400, 401, 403, 404, 406, 409, 415, 422, 503), AdminError)
 
 
 class Body(BaseModel):
@@ -36,20 +39,12 @@ class Paging(BaseModel):
     after: str | None = None
 
 
-class Page(BaseModel):
-    results: list[JsonObject]
-    next: str | None
-
-
-class AdminError(BaseModel):
-    error: JsonObject
-
-
 def documented(
     name: str, request: Any = None, response: Any = dict, *, query: Sequence[Any] = (), status: int = 200
 ) -> Callable[[Handler], Handler]:
-    failures = dict.fromkeys((400, 401, 403, 404, 409, 415, 422, 503), AdminError)
-    responses = {status: None if status == 204 else response, **failures}
+    """`response` is the reply's model, or a mapping of statuses to replies."""
+    replies = response if isinstance(response, dict) else {status: None if status == 204 else response}
+    responses = FAILURES | replies
     return extend_schema(
         operation_id=name, request=request, responses=responses, parameters=query, tags=["admin"]
     )
@@ -71,10 +66,13 @@ class AdminView(APIView):
         _check_text([self.kwargs, request.query_params.dict()])
 
     def body(self, model: type[Parsed]) -> Parsed:
-        return validate(model, self.document())
+        return validate(model, self.document() if self.request.stream else {})
 
-    def document(self) -> Any:
-        data = self.request.data or {}
+    def document(self) -> JsonObject:
+        """Never a default, which would replace what is stored with nothing."""
+        data = self.request.data if self.request.stream else None
+        if not isinstance(data, dict):
+            raise Invalid("The body must be a JSON object.")
         _check_text(data)
         return data
 

@@ -1,20 +1,22 @@
 """The record: calls, one call's trace, exports and history."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID
 
 from django.http import StreamingHttpResponse
 from django.urls import path
-from drf_spectacular.utils import OpenApiParameter
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
 from connectors import JsonObject
-from reach_admin.api.admin.base import AdminView, Body, Page, Paging, documented
+from reach_admin.api.admin.base import FAILURES, AdminView, Body, Paging, documented
+from reach_admin.api.replies import record as replies
+from reach_admin.api.replies.base import AdminError, Page
+from reach_admin.api.replies.calls import ENVELOPES, Envelope
 from reach_admin.audit import export, history, search
 from reach_admin.audit.filters import Filters
 from reach_admin.audit.trace import trace
@@ -22,9 +24,15 @@ from reach_admin.gateway import replay
 from reach_admin.people.actor import READERS
 
 
+class EnvelopeOrError(RootModel[Envelope | AdminError]):
+    """The call's envelope, or why no call was made."""
+
+
+_ANSWERS = {status: EnvelopeOrError if status in FAILURES else Envelope for status in ENVELOPES}
+
+
 class Format(BaseModel):
-    format: str = "jsonl"
-    """jsonl or csv."""
+    format: Literal["jsonl", "csv"] = "jsonl"
 
 
 class Replay(Body):
@@ -43,9 +51,12 @@ class WhateverIsAccepted(BaseContentNegotiation):
         return renderer, renderer.media_type
 
 
-def parameters(*models: type[BaseModel]) -> list[OpenApiParameter]:
-    fields = {name: field for model in models for name, field in model.model_fields.items()}
-    return [OpenApiParameter(name, str, description=one.description or "") for name, one in fields.items()]
+def downloads(*formats: str) -> dict[tuple[int, str], type]:
+    return {(200, export.CONTENT_TYPES[one].partition(";")[0]): bytes for one in formats}
+
+
+def parameters(*models: type[BaseModel]) -> list[type[BaseModel]]:
+    return list(models)
 
 
 class RecordView(AdminView):
@@ -57,7 +68,7 @@ class RecordView(AdminView):
 
 
 class CallsView(RecordView):
-    @documented("list_calls", response=Page, query=parameters(Filters, Paging))
+    @documented("list_calls", response=Page[replies.FoundCall], query=[Filters, Paging])
     def get(self, request: Request) -> Response:
         """The calls that match every filter, newest first."""
         filters, paging = Filters.parse(request.query_params), self.query(Paging)
@@ -66,21 +77,21 @@ class CallsView(RecordView):
 
 
 class CallView(RecordView):
-    @documented("get_trace")
+    @documented("get_trace", response=replies.Trace)
     def get(self, request: Request, call_id: UUID) -> Response:
         """A call with its redacted arguments and result, decisions, rules, timings and entries."""
         return Response(trace(self.actor, call_id).shown())
 
 
 class ReplayView(RecordView):
-    @documented("replay_call", Replay)
+    @documented("replay_call", Replay, replies.Comparison)
     def post(self, request: Request, call_id: UUID) -> Response:
         """Run it again under today's configuration and compare. A read is real and a write is simulated."""
         return Response(replay.replay(self.actor, call_id, self.body(Replay).connection).shown())
 
 
 class ReplayTraceView(RecordView):
-    @documented("replay_trace", Replay)
+    @documented("replay_trace", Replay, replies.Comparisons)
     def post(self, request: Request, trace_id: str) -> Response:
         """Replay each call of a trace, in order."""
         replayed = replay.replay_trace(self.actor, trace_id, self.body(Replay).connection)
@@ -91,7 +102,7 @@ class ReplayTraceView(RecordView):
 class RerunView(AdminView):
     roles = ("admin",)
 
-    @documented("rerun_write", status=202)
+    @documented("rerun_write", response=_ANSWERS)
     def post(self, request: Request, call_id: UUID) -> Response:
         """Run a write again for real, as a new call that waits for approval. Answers as /api/call does."""
         outcome = replay.rerun(self.actor, call_id)
@@ -101,14 +112,14 @@ class RerunView(AdminView):
 class ExportView(RecordView):
     content_negotiation_class = WhateverIsAccepted
 
-    @documented("export_ledger", response=bytes, query=parameters(Format, Filters))
+    @documented("export_ledger", response=downloads(*export.CONTENT_TYPES), query=[Format, Filters])
     def get(self, request: Request) -> StreamingHttpResponse:
         """Ledger entries as JSON Lines or CSV: all of them, or those of the calls that match."""
         return export.download(self.actor, self.query(Format).format, Filters.parse(request.query_params))
 
 
 class HistoryView(RecordView):
-    @documented("list_history", response=Page, query=parameters(history.HistoryFilters))
+    @documented("list_history", response=Page[replies.Entry], query=[history.HistoryFilters])
     def get(self, request: Request) -> Response:
         """Configuration changes with before and after, or sign-ins, newest first."""
         found = history.entries(self.actor, history.HistoryFilters.parse(request.query_params))

@@ -10,6 +10,7 @@ from rest_framework.response import Response
 
 from connectors import JsonObject, jsontext
 from reach_admin.api.admin.base import AdminView, Body, documented
+from reach_admin.api.replies import configuration as replies
 from reach_admin.errors import NotFound
 from reach_admin.people.actor import READERS
 from reach_admin.registry.actions import imports
@@ -58,13 +59,13 @@ class ImportingView(AdminView):
 
 
 class OpenApiView(ImportingView):
-    @documented("import_openapi", ImportOpenApi)
+    @documented("import_openapi", ImportOpenApi, replies.Imported)
     def post(self, request: Request, name: str) -> Response:
         """Create or update an `http` connector. What a second import adds or changes waits to be accepted."""
         from reach_admin.gateway import importing
 
         body = self.body(ImportOpenApi)
-        if body.document_url:
+        if body.document_url is not None:
             imported = importing.fetch_openapi(self.actor, body.document_url)
         else:
             text = body.document.encode() if isinstance(body.document, str) else jsontext.dumps(body.document)
@@ -77,7 +78,7 @@ class OpenApiView(ImportingView):
 
 
 class DiscoverView(ImportingView):
-    @documented("discover_operations", Discover)
+    @documented("discover_operations", Discover, replies.Discovered)
     def post(self, request: Request, name: str) -> Response:
         """Import the operations that an MCP or gRPC upstream lists."""
         from reach_admin.gateway.importing import discover_operations
@@ -90,7 +91,7 @@ class DiscoverView(ImportingView):
 class ProposalsView(AdminView):
     roles = READERS
 
-    @documented("list_proposals")
+    @documented("list_proposals", response=replies.Proposals)
     def get(self, request: Request, name: str) -> Response:
         """What waits for an admin, and meanwhile is offered to no agent."""
         row = Connector.objects.visible_to(self.actor).filter(name=name).first()
@@ -101,7 +102,7 @@ class ProposalsView(AdminView):
 
 
 class AcceptView(ImportingView):
-    @documented("accept_proposals", Accept)
+    @documented("accept_proposals", Accept, replies.Accepted)
     def post(self, request: Request, name: str) -> Response:
         body = self.body(Accept)
         accepted = imports.accept_operations(self.actor, name, body.operations, revision=body.revision)

@@ -8,7 +8,9 @@ from reach_admin import tokens
 from reach_admin.access.actions import keys
 from reach_admin.access.models import Agent, Key
 from reach_admin.access.specs import KeySpec
-from reach_admin.api.admin.base import AdminView, Body, Page, documented
+from reach_admin.api.admin.base import AdminView, Body, Paging, documented
+from reach_admin.api.replies import configuration as replies
+from reach_admin.api.replies.base import Page
 from reach_admin.errors import NotFound
 from reach_admin.people.actor import READERS
 
@@ -32,13 +34,13 @@ def _shown_once(key: str) -> Response:
 class KeysView(AdminView):
     roles = READERS
 
-    @documented("list_keys", response=Page)
+    @documented("list_keys", response=Page[replies.Key], query=[Paging])
     def get(self, request: Request, name: str) -> Response:
         if not Agent.objects.visible_to(self.actor).filter(name=name).exists():
             raise NotFound(f"There is no agent '{name}'.")
         return self.page(Key.objects.filter(agent=name), _shown)
 
-    @documented("create_key", KeySpec, status=201)
+    @documented("create_key", KeySpec, replies.NewKey, status=201)
     def post(self, request: Request, name: str) -> Response:
         """The key is in this reply and is never shown again."""
         return _shown_once(keys.create_key(self.actor, name, self.body(KeySpec)))
@@ -56,7 +58,7 @@ class KeyView(AdminView):
 class RotateView(AdminView):
     roles = ("admin",)
 
-    @documented("rotate_key", Rotate, status=201)
+    @documented("rotate_key", Rotate, replies.NewKey, status=201)
     def post(self, request: Request, prefix: str) -> Response:
         return _shown_once(keys.rotate_key(self.actor, prefix, self.body(Rotate).overlap))
 

@@ -5,7 +5,9 @@ from pydantic import BaseModel, Field
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from reach_admin.api.admin.base import AdminView, Page, documented
+from reach_admin.api.admin.base import AdminView, documented
+from reach_admin.api.replies import monitoring as replies
+from reach_admin.api.replies.base import Page
 from reach_admin.gateway.monitoring import stats
 from reach_admin.gateway.monitoring.notifications import actions
 from reach_admin.people.actor import READERS
@@ -19,7 +21,7 @@ class StatsQuery(BaseModel):
 class StatsView(AdminView):
     roles = READERS
 
-    @documented("stats", response=Page, query=[StatsQuery])
+    @documented("stats", response=Page[replies.Stats], query=[StatsQuery])
     def get(self, request: Request) -> Response:
         """Each connector's health, breaker, pool and jobs, and its traffic in the last `window` seconds."""
         asked = self.query(StatsQuery)
@@ -31,7 +33,7 @@ class StatsView(AdminView):
 class HealthView(AdminView):
     roles = READERS
 
-    @documented("connector_health")
+    @documented("connector_health", response=replies.HealthHistory)
     def get(self, request: Request, name: str) -> Response:
         """The connector's state, and its latest changes."""
         [now] = stats.snapshot(self.actor, name)
@@ -41,7 +43,7 @@ class HealthView(AdminView):
 class DestinationsView(AdminView):
     roles = READERS
 
-    @documented("list_notification_destinations", response=Page)
+    @documented("list_notification_destinations", response=Page[replies.Destination])
     def get(self, request: Request) -> Response:
         """How sending to each channel and callback has gone."""
         return Response({"results": actions.destinations(self.actor), "next": None})

@@ -1,18 +1,26 @@
 """Pausing, breakers, probes, and a person's own test calls."""
 
 from dataclasses import asdict
+from typing import Annotated
 
 from django.urls import path
-from pydantic import IPvAnyAddress
+from pydantic import BeforeValidator, IPvAnyAddress
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from connectors import JsonObject
 from reach_admin.access.actions.agents import pause_agent
 from reach_admin.api.admin.base import AdminView, Body, documented
+from reach_admin.api.replies.calls import Envelope
+from reach_admin.api.replies.configuration import Explained
+from reach_admin.api.replies.monitoring import Probed
 from reach_admin.gateway import probing, trying
+from reach_admin.gateway.ask import Ask
 from reach_admin.people.actor import READERS
 from reach_admin.registry.actions import switches
+
+# What is wrong with it is told as /api/call would tell it.
+Asked = Annotated[JsonObject, BeforeValidator(lambda call: call, Ask)]
 
 
 class Pause(Body):
@@ -25,14 +33,14 @@ class Breaker(Body):
 
 
 class Try(Body):
-    call: JsonObject
+    call: Asked
     """As for /api/call."""
     agent: str | None = None
     """Call as this agent. Without one, a read is real and a write is simulated."""
 
 
 class Explain(Body):
-    call: JsonObject
+    call: Asked
     """As for /api/call."""
     address: IPvAnyAddress | None = None
     """Where the call would come from."""
@@ -71,13 +79,13 @@ class BreakerView(OperatingView):
 
 
 class ProbeView(OperatingView):
-    @documented("probe_connector")
+    @documented("probe_connector", response=Probed)
     def post(self, request: Request, name: str) -> Response:
         return Response(asdict(probing.probe_connector(self.actor, name)))
 
 
 class TryView(OperatingView):
-    @documented("try_call", Try)
+    @documented("try_call", Try, Envelope)
     def post(self, request: Request) -> Response:
         """Make a call through the pipeline, and return its envelope."""
         body = self.body(Try)
@@ -87,7 +95,7 @@ class TryView(OperatingView):
 class ExplainView(AdminView):
     roles = READERS
 
-    @documented("explain_call", Explain)
+    @documented("explain_call", Explain, Explained)
     def post(self, request: Request, name: str) -> Response:
         """May this agent make this call, and why. Nothing is sent."""
         body = self.body(Explain)

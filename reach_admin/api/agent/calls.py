@@ -3,7 +3,8 @@ from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.request import Request
 
 from connectors import jsontext
-from reach_admin.api.agent.base import ENVELOPES, AgentView, number_in_query
+from reach_admin.api.agent.base import AgentView, number_in_query
+from reach_admin.api.replies.calls import ENVELOPES
 from reach_admin.gateway import own_calls
 from reach_admin.gateway.ask import (
     DEEPEST,
@@ -49,7 +50,11 @@ class CallStateView(AgentView):
         operation_id="get_call",
         responses=ENVELOPES,
         parameters=[
-            OpenApiParameter("wait", float, description="Seconds to wait for its outcome, up to 60.")
+            OpenApiParameter(
+                "wait",
+                {"type": "number", "minimum": 0, "maximum": LONGEST_WAIT},
+                description="Seconds to wait for its outcome.",
+            )
         ],
     )
     async def get(self, request: Request, call_id: str) -> Outcome:

@@ -6,7 +6,8 @@ from rest_framework.request import Request
 
 from connectors import JsonObject
 from connectors.events import LONGEST_WAIT, POLL
-from reach_admin.api.agent.base import ENVELOPES, AgentView, enveloped, json_response, number_in_query
+from reach_admin.api.agent.base import AgentView, enveloped, json_response, number_in_query
+from reach_admin.api.replies.calls import ENVELOPES
 from reach_admin.gateway.ask import parse
 from reach_admin.gateway.call import Call
 from reach_admin.gateway.events import receiving
@@ -16,15 +17,22 @@ from reach_admin.jobs.outcomes import Failure, Outcome
 _NUMBERS = {"cursor": (0, 2**53), "limit": (1, 100), "wait": (0, LONGEST_WAIT)}
 
 
+def _bounded(name: str, kind: str) -> JsonObject:
+    least, most = _NUMBERS[name]
+    return {"type": kind, "minimum": least, "maximum": most}
+
+
 class EventsView(AgentView):
     @extend_schema(
         operation_id="poll_events",
         responses=ENVELOPES,
         parameters=[
-            OpenApiParameter("cursor", int, description="The `cursor` of the last reply."),
+            OpenApiParameter(
+                "cursor", _bounded("cursor", "integer"), description="The `cursor` of the last reply."
+            ),
             OpenApiParameter("type", str, many=True, description="Only events of these types."),
-            OpenApiParameter("limit", int),
-            OpenApiParameter("wait", float, description="Seconds to wait for an event, up to 30."),
+            OpenApiParameter("limit", _bounded("limit", "integer")),
+            OpenApiParameter("wait", _bounded("wait", "number"), description="Seconds to wait for an event."),
         ],
     )
     async def get(self, request: Request, connector: str) -> Outcome:

@@ -2,7 +2,8 @@ from django.urls import path
 from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 
-from reach_admin.api.agent.base import FAILURES, AgentView, Envelope
+from reach_admin.api.agent.base import AgentView
+from reach_admin.api.replies.calls import FAILURES, Envelope
 from reach_admin.gateway import paging
 from reach_admin.jobs.outcomes import Outcome
 

@@ -1,21 +1,11 @@
-from datetime import datetime
-
 from django.http import HttpResponse
 from django.urls import path
 from drf_spectacular.utils import extend_schema
-from pydantic import BaseModel
 from rest_framework.request import Request
 
-from connectors import JsonObject
-from reach_admin.api.agent.base import FAILURES, AgentView, json_response
+from reach_admin.api.agent.base import AgentView, json_response
+from reach_admin.api.replies.calls import FAILURES, Session
 from reach_admin.jobs.outcomes import Failure
-
-
-class Session(BaseModel):
-    session_id: str
-    on_behalf_of: str | None
-    expires_at: datetime
-    values: JsonObject
 
 
 class SessionView(AgentView):

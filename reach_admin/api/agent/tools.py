@@ -4,11 +4,10 @@ from django.conf import settings
 from django.http import HttpResponse
 from django.urls import path
 from drf_spectacular.utils import OpenApiParameter, extend_schema
-from pydantic import BaseModel
 from rest_framework.request import Request
 
-from connectors import JsonObject
-from reach_admin.api.agent.base import FAILURES, AgentView, json_response, number_in_query
+from reach_admin.api.agent.base import AgentView, json_response, number_in_query
+from reach_admin.api.replies.calls import FAILURES, Tool, ToolGroups, ToolList
 from reach_admin.database import in_thread
 from reach_admin.gateway.toolbox import LARGEST_PAGE, Toolbox
 from reach_admin.jobs.outcomes import Failure
@@ -16,20 +15,6 @@ from reach_admin.registry.toolformats import FORMATS
 
 USUAL_MATCHES = 10
 _FORMAT = OpenApiParameter("format", str, enum=list(FORMATS))
-
-
-class ToolList(BaseModel):
-    tools: list[JsonObject]
-    next: str | None
-
-
-class ToolGroup(BaseModel):
-    tag: str
-    tools: int
-
-
-class ToolGroups(BaseModel):
-    groups: list[ToolGroup]
 
 
 class ToolboxView(AgentView):
@@ -45,7 +30,11 @@ class ToolsView(ToolboxView):
         parameters=[
             OpenApiParameter("q", str, description="A task, in English or Chinese. Best match first."),
             OpenApiParameter("tag", str, many=True, description="Only tools with one of these tags."),
-            OpenApiParameter("limit", int, description=f"Tools to a page, up to {LARGEST_PAGE}."),
+            OpenApiParameter(
+                "limit",
+                {"type": "integer", "minimum": 1, "maximum": 100_000},
+                description=f"Tools to a page, up to {LARGEST_PAGE}.",
+            ),
             OpenApiParameter("cursor", str, description="As given in `next`."),
             _FORMAT,
         ],
@@ -69,7 +58,7 @@ class ToolsView(ToolboxView):
 class ToolView(ToolboxView):
     @extend_schema(
         operation_id="describe_tool",
-        responses={200: dict, **FAILURES},
+        responses={200: Tool, **FAILURES},
         parameters=[
             OpenApiParameter("examples", bool, description="Add this agent's recent successful arguments."),
             _FORMAT,

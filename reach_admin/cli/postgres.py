@@ -98,6 +98,8 @@ class EmbeddedPostgres:
     def __enter__(self) -> Self:
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._users = (self._home / "postgres.users").open("a")
+        # A forked part would share this lock, and so never be the last one out.
+        os.register_at_fork(after_in_child=self._users.close)
         fcntl.flock(self._users, fcntl.LOCK_SH)
         try:
             self.ensure_running()

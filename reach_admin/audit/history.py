@@ -106,6 +106,12 @@ def changes_after(kind: str, name: str, version: int) -> Iterable[Record]:
     return (one for one in _revisions(kind, name) if one.facts["config"] > version)
 
 
+def teams_that_removed(kind: str, name: str) -> set[str]:
+    """For the gateway's own use: it is not scoped to a reader."""
+    removals = _about(name, Actor.system()).filter(event=f"{kind}.deleted")
+    return {team for team in removals.values_list("team", flat=True) if team}
+
+
 def _lists_then(kind: str, name: str, version: int, *places: str) -> JsonObject:
     """A change records a list whole, so the last one to touch it says what it was."""
     found: JsonObject = {}

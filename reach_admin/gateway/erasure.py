@@ -1,7 +1,6 @@
 """Erasing by subject, by age or into an archive: the ledger's bodies, and every other copy of them."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -10,18 +9,17 @@ from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
-from django.db.models.functions import Length
 from django.utils import timezone
 
 from reach_admin import keyring
-from reach_admin.audit.models import Call, LedgerEntry
+from reach_admin.audit import kinship
+from reach_admin.audit.models import LedgerEntry
 from reach_admin.audit.proof import archiving, removals, retention, sealing
 from reach_admin.audit.proof.subjects import Subject
 from reach_admin.audit.proof.verification import Progress
 from reach_admin.errors import Conflict
 from reach_admin.gateway.models import Event, FlowRun, ResultPage, Session, SessionValue
 from reach_admin.gateway.monitoring.models import Delivery
-from reach_admin.gateway.records import LARGEST_RESULT
 from reach_admin.jobs.models import Job
 from reach_admin.jobs.states import OPEN
 from reach_admin.people.actor import Actor
@@ -48,7 +46,7 @@ def erase(actor: Actor, subject: Subject, reason: str = "", *, dry_run: bool = F
     actor.require("admin")
     erased = Erased()
     matches, entry_ids = subject.find()
-    ended = _ended(_with_replays(matches | _calls_with_copies(subject)), erased)
+    ended = _ended(matches | _calls_with_copies(subject), erased)
     sealing.seal()
     batches = [ended[start : start + BATCH] for start in range(0, len(ended), BATCH)]
     for number, calls in enumerate(batches or [[]], 1):
@@ -104,57 +102,25 @@ def _ended(matches: set[UUID], erased: Erased) -> list[UUID]:
     """The matches, each after its relatives, so that an interrupted erasure can still find the rest."""
     waiting = set(Job.objects.filter(state__in=OPEN).values_list("id", flat=True))
     ended: dict[UUID, None] = {}
-    for match, relatives in _with_relatives(sorted(matches)):
-        if waiting.isdisjoint([match, *relatives]):
-            ended.update(dict.fromkeys([*relatives, match]))
+    for match, relatives in kinship.relatives(matches):
+        if waiting.isdisjoint(relatives):
+            ended.update(dict.fromkeys([*relatives - {match}, match]))
         else:
             erased.still_open += 1
     return list(ended)
 
 
-def _with_relatives(matches: list[UUID]) -> Iterator[tuple[UUID, list[UUID]]]:
-    """Previews, pre-checks and steps repeat a call's arguments, and their parents hold their results."""
-    for start in range(0, len(matches), BATCH):
-        batch = matches[start : start + BATCH]
-        traces = list(Call.objects.filter(id__in=batch).values_list("trace_id", flat=True))
-        linked = Call.objects.filter(trace_id__in=traces, parent_id__isnull=False)
-        parents, children = dict(linked.values_list("id", "parent_id")), defaultdict(list)
-        for child, parent in parents.items():
-            children[parent].append(child)
-        for match in batch:
-            below, above = list(children[match]), [match]
-            for relative in below:
-                below += children[relative]
-            while above[-1] in parents:
-                above.append(parents[above[-1]])
-            yield match, below + above[1:]
-
-
-def _with_replays(calls: set[UUID]) -> set[UUID]:
-    """A replay has its original's arguments under a trace of its own, and so do the calls made for it."""
-    found, latest = set(calls), list(calls)
-    while latest:
-        batch, latest = latest[:BATCH], latest[BATCH:]
-        noted = LedgerEntry.objects.filter(call_id__in=batch, event__in=["call.replayed", "call.rerun"])
-        replays = [entry.fact["new_call"] for entry in noted]
-        traced = Call.objects.filter(trace_id__in=Call.objects.filter(id__in=replays).values("trace_id"))
-        new = (
-            set(traced.filter(Q(id__in=replays) | Q(parent_id__in=replays)).values_list("id", flat=True))
-            - found
-        )
-        found |= new
-        latest += new
-    return found
-
-
 def _calls_with_copies(subject: Subject) -> set[UUID]:
-    """A result that was too large for the ledger is only in these."""
+    """Only these have a result that was too large for the ledger, or the secrets that a call inherited."""
     if subject.containing is None:
         return set()
-    large = Job.objects.alias(size=Length("sealed_reply")).filter(size__gt=LARGEST_RESULT)
-    found = {key[0] for key in _mentioning(subject, ResultPage.objects.all())}
     values = SessionValue.objects.filter(pk__in=_mentioning(subject, SessionValue.objects.all()))
-    return found | {*values.values_list("call_id", flat=True), *_mentioning(subject, large, "sealed_reply")}
+    found = set(values.values_list("call_id", flat=True))
+    found.update(call_id for call_id, _ in _mentioning(subject, ResultPage.objects.all()))
+    found.update(_mentioning(subject, FlowRun.objects.all()))
+    for field in ("sealed_request", "sealed_review", "sealed_reply"):
+        found.update(_mentioning(subject, Job.objects.all(), field))
+    return found
 
 
 def _erase_others(subject: Subject, *, dry_run: bool) -> int:

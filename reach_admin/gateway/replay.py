@@ -5,7 +5,7 @@ touched. It gives nobody access that they lack. Only someone who could make the 
 it reads; for anyone else the result is compared and dropped, so the ledger cannot show it to them either.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from uuid import UUID, uuid4
 
@@ -96,7 +96,8 @@ def rerun(actor: Actor, call_id: UUID | str) -> Outcome:
     again.ask.session_id, again.ask.reason = None, f"{actor.name} asks to run the call {recorded.id} again."
     outcome = on_runtime(lambda runtime: runtime.submit(again.call(runtime, "rerun")))
     _note(actor, original, "call.rerun", outcome.meta["call_id"])
-    return outcome
+    # A dry run's data would spell out the exact arguments.
+    return replace(outcome, data=None)
 
 
 def _may_read_live(actor: Actor, original: Trace, connector: str) -> bool:

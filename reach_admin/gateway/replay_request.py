@@ -20,7 +20,10 @@ from reach_admin.gateway.call import Call, Origin
 from reach_admin.gateway.runtime import Runtime
 from reach_admin.people.actor import Actor
 
-_READS_ARGUMENTS = ("binding", "input", "resource", "summary", "preview", "prechecks", "choices", "reconcile")
+_READS_ARGUMENTS = (
+    *("binding", "input", "resource", "summary", "preview", "prechecks", "choices", "reconcile"),
+    "result.select",  # An upstream may echo them.
+)
 _ARGUMENT = re.compile(r"\bpayload\b(?:\.(\w+)\b(?!\s*\())?")
 """Gives the name in `payload.NAME`, and the empty text for any other use of the payload."""
 
@@ -137,7 +140,7 @@ def _new_rules(original: Trace) -> list[RuleSpec]:
 
 def _target_has_changed(original: Trace) -> bool:
     call = original.call
-    guarded = ["settings.", *(f"operations.{call.operation}.{name}." for name in _READS_ARGUMENTS)]
+    guarded = ["address.", "settings.", *(f"operations.{call.operation}.{name}." for name in _READS_ARGUMENTS)]
     for change in history.changes_after(
         "connector", call.connector or "", original.entries[0].facts["config"]
     ):

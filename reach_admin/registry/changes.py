@@ -18,6 +18,8 @@ class Change:
     before: JsonObject | None
     after: JsonObject | None
     secrets_changed: bool = False
+    addresses: tuple[str, str] = ("", "")
+    """Before and after. A URL with a password is a secret, so the documents cannot show that it moved."""
 
     @property
     def verb(self) -> str:
@@ -25,7 +27,11 @@ class Change:
 
     def differences(self) -> list[JsonObject]:
         """Each changed place with `before` and `after`; one is missing for what was added or removed."""
-        return list(differences(self.before or {}, self.after or {}))
+        found = list(differences(self.before or {}, self.after or {}))
+        before, after = self.addresses
+        if self.verb == "changed" and self.secrets_changed and before != after:
+            found.append({"place": "address", "before": before, "after": after})
+        return found
 
     def record(self, actor: Actor, version: int, **facts: Json) -> None:
         body = {"changes": self.differences(), "secrets_changed": self.secrets_changed}

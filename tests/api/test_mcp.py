@@ -91,6 +91,22 @@ def test_a_held_call_is_checked_or_cancelled(gateway, shop, upstream):
     assert upstream.count() == 1
 
 
+def test_a_model_is_told_that_an_approver_edited_its_call(gateway, shop):
+    made = shop(rules=HOLD)
+    held = call(made.agent, f"{made.name}__refund", LARGE, wait=0)["structuredContent"]
+    gateway.approver.approve(held["call_id"], payload={**LARGE, "amount": 150}).raise_for_status()
+    told = call(made.agent, "reach_check_call", {"call_id": held["call_id"], "wait": 30})["structuredContent"]
+    assert (told["status"], told["payload"]["amount"]) == ("succeeded", 150)
+    assert "approver changed" in told["message"]
+
+
+def test_a_write_with_a_partial_result_does_not_invite_another(shop, upstream):
+    made = shop(settings={"max_reply_bytes": 5})
+    told = call(made.agent, f"{made.name}__refund", REFUND)["structuredContent"]
+    assert (told["status"], told["confidence"]) == ("succeeded", "partial")
+    assert "was applied" in told["message"] and "Ask for less" not in told["message"]
+
+
 def test_a_queued_call_is_waited_for(shop):
     made = shop(route="queue")
     result = call(made.agent, f"{made.name}__refund", REFUND)

@@ -113,6 +113,42 @@ def test_erasing_a_call_erases_its_replays(gateway, shop):
     assert not Body.objects.filter(text__contains=order).exists()
 
 
+def test_erasing_one_step_erases_its_whole_flow_and_their_replays(gateway, shop, upstream):
+    made, order, address = shop(), unique("order"), unique("street")
+    upstream.on("GET /orders/" + order, {"address": address})
+    steps = {
+        "order": {"call": made.read, "payload": {"order_id": order}},
+        "parcel": {"call": made.read, "payload": {"order_id": "{steps.order.address}"}},
+    }
+    operation = {"effect": "read", "binding": {"steps": steps}}
+    desk = gateway.connector({"kind": "flow", "operations": {"go": operation}})
+    flow = gateway.agent({"allow": f"{desk}.*"}, {"allow": made.read}).call(f"{desk}.go")
+    gateway.admin.post(f"traces/{flow['meta']['trace_id']}/replay").raise_for_status()
+    erase(gateway, call_id=flow["meta"]["steps"][0]["call_id"])
+    assert copies_of(address) == set()
+
+
+def test_a_subject_is_found_though_the_ledger_redacts_it(gateway, shop, upstream):
+    orders = shop(read={"sensitive": ["order_id", "email"], "save_as": "order"})
+    order, person = unique("order"), f"{unique('customer')}@example.com"
+    upstream.on("GET", {"email": person, "id": "42"})
+    orders.get(order, session_id="chat")
+    orders.refund(order_id={"$session": "order.id"}, session_id="chat")
+    assert erase(gateway, dry_run=True, resource=f"order:{order}")["calls"] == 1
+
+    erase(gateway, containing=person)
+    assert copies_of(person) == set()
+
+
+def test_erasing_by_text_reaches_keys_and_json_carried_as_text(gateway, shop, upstream):
+    orders, name = shop(), unique("张三")
+    for reply in ({"by_name": {name: 1}}, {"text": json.dumps({"name": name})}):
+        upstream.on("GET", reply)
+        orders.get()
+    assert erase(gateway, dry_run=True, containing=name)["calls"] == 2
+    assert erase(gateway, dry_run=True, containing="payload")["calls"] == 0
+
+
 def test_a_held_call_is_left_whole_and_only_an_admin_of_everything_erases(gateway, shop):
     orders, order = shop(write={"risk": "high"}), unique("order")
     held = orders.refund(order_id=order)

@@ -166,3 +166,16 @@ def test_a_write_succeeds_though_its_result_cannot_be_shaped(shop, upstream):
     assert (read["status"], read["error"]["type"]) == ("failed", "connector_misconfigured")
     assert (write["status"], write["data"], write["meta"]["confidence"]) == ("succeeded", None, "partial")
     assert PHONE not in json.dumps([read, write, made.agent.state(write)])
+
+
+def test_listed_choices_mark_the_agent_and_keep_their_sensitive_values(gateway, shop, upstream):
+    upstream.on("GET", [{"phone": PHONE}])
+    choices = {"note": {"operation": "get_order", "payload": {"order_id": "1"}, "select": "[].phone"}}
+    rules = [{"allow": "@.*"}, {"hold": "@.refund", "when": "read_untrusted"}]
+    made = shop(read={"sensitive": ["phone"]}, write={"choices": choices}, rules=rules, untrusted=True)
+    refused = made.agent.call(made.write, {"order_id": "42", "amount": 1, "note": "other"})
+    assert refused["error"]["details"]["choices"] == [PHONE]
+    assert (PHONE in json.dumps(gateway.ledger(refused)), made.refund()["status"]) == (
+        False,
+        "pending_approval",
+    )

@@ -89,6 +89,16 @@ def test_a_held_call_is_one_span_with_its_preview_and_its_wait(gateway, shop, co
     assert len({span.span_id for span in spans}) == len(spans)
 
 
+def test_a_write_is_sent_after_its_checks(shop, upstream, collector, trace):
+    made = shop(write={"prechecks": [{"operation": "get_order", "payload": {"order_id": "1"}}]})
+    made.refund(headers=within(trace))
+
+    spans = collector.exported(trace)
+    [call] = [span for span in spans if span.name == made.write]
+    children = {span.name: span for span in spans if span.parent_span_id == call.span_id}
+    assert children["precheck"].end_time_unix_nano <= children["execute"].start_time_unix_nano
+
+
 def test_what_a_collector_refused_is_sent_again_and_then_no_more(shop, collector, trace, monkeypatch):
     made = shop()
     made.get(headers=within(trace))

@@ -10,15 +10,22 @@ from connectors import Json, JsonObject, jsontext
 from reach_admin.gateway.snapshot import Snapshot
 from reach_admin.jobs.outcomes import Outcome
 
-_WORTH_SAYING = ("call_id", "expires_at", "trimmed", "path", "offset", "total", "page", "pages", "next_page")
+_WORTH_SAYING = (
+    *("call_id", "expires_at", "payload"),
+    *("trimmed", "path", "offset", "total", "page", "pages", "next_page"),
+)
 
 
 def of(outcome: Outcome, snapshot: Snapshot, version: str) -> JsonObject:
     """`content`, and `structuredContent` if there is any."""
-    report = _report(outcome)
+    connector, _, operation = (outcome.meta.get("source") or "").partition(".")
+    listing = snapshot.listings.get(connector)
+    tool = listing.defined.get(operation) if listing else None
+    report = _report(outcome, reads=tool is not None and tool.effect == "read")
     error = outcome.error
     upstream = error["details"].get("result") if error and outcome.status == "failed" else outcome.data
-    if _is_from_mcp(outcome, snapshot) and _is_tool_result(upstream, version):
+    # Any other upstream's data is only data, however much it looks like a tool result.
+    if listing and listing.row.kind == "mcp" and _is_tool_result(upstream, version):
         passed = {name: upstream[name] for name in ("content", "structuredContent") if name in upstream}
         if report and not error:
             passed["content"] = [*passed["content"], _text(report)]
@@ -34,25 +41,27 @@ def of(outcome: Outcome, snapshot: Snapshot, version: str) -> JsonObject:
     }
 
 
-def _report(outcome: Outcome) -> JsonObject | None:
+def _report(outcome: Outcome, *, reads: bool) -> JsonObject | None:
     """What a model must know beside the data, unless this is simply the whole result."""
     meta, error = outcome.meta, outcome.error
     confidence = meta.get("confidence", "full")
-    if outcome.status == "succeeded" and confidence == "full" and "page" not in meta:
+    if outcome.status == "succeeded" and confidence == "full" and not {"page", "edited"} & meta.keys():
         return None
     report: JsonObject = {"status": outcome.status}
     if error:
         report["error"] = error
     else:
-        report["message"] = " ".join(_notes(outcome))
+        report["message"] = " ".join(_notes(outcome, reads=reads))
     if confidence != "full":
         report["confidence"] = confidence
     return report | {name: meta[name] for name in _WORTH_SAYING if meta.get(name) is not None}
 
 
-def _notes(outcome: Outcome) -> list[str]:
+def _notes(outcome: Outcome, *, reads: bool) -> list[str]:
     meta, notes = outcome.meta, [outcome.message] if outcome.message else []
     confidence = meta.get("confidence")
+    if meta.get("edited"):
+        notes.append("An approver changed the arguments to those in payload.")
     if outcome.is_open:
         notes.append("Use reach_check_call for that, or reach_cancel_call to withdraw it.")
     if outcome.status == "simulated":
@@ -69,15 +78,11 @@ def _notes(outcome: Outcome) -> list[str]:
         notes.append(f"The write was applied, but its result is withheld. {cause}")
     elif meta.get("erased"):
         notes.append("Its result is no longer kept.")
-    elif confidence == "partial" or meta.get("partial"):
+    elif (confidence == "partial" or meta.get("partial")) and reads:
         notes.append("This is only part of the result. Ask for less at a time to see the rest.")
+    elif confidence == "partial" and outcome.status == "succeeded":
+        notes.append("The write was applied, so do not repeat it. Its result is not available in full.")
     return notes
-
-
-def _is_from_mcp(outcome: Outcome, snapshot: Snapshot) -> bool:
-    """Any other upstream's data is only data, however much it looks like a tool result."""
-    listing = snapshot.listings.get((outcome.meta.get("source") or "").partition(".")[0])
-    return listing is not None and listing.row.kind == "mcp"
 
 
 def _is_tool_result(data: Json, version: str) -> bool:

@@ -1,7 +1,8 @@
 """Whom or what an erasure is about, and the entries that concern it."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Annotated, Self
 from uuid import UUID
@@ -9,7 +10,7 @@ from uuid import UUID
 from django.db.models import Max, Min, Q
 from pydantic import Field, model_validator
 
-from connectors import Json, Model, jsontext
+from connectors import Json, JsonObject, Model, jsontext
 from reach_admin.audit import terms
 from reach_admin.audit.models import Body, Call, LedgerEntry
 
@@ -47,7 +48,7 @@ class Subject(Model):
     def is_in(self, value: Json) -> bool:
         """Free text is found inside a longer one. A name must be a whole value."""
         if isinstance(value, dict):
-            return any(map(self.is_in, value.values()))
+            return any(map(self.is_in, (*value.values(), *(value if self._may_be_a_key else ()))))
         if isinstance(value, list):
             return any(map(self.is_in, value))
         text = "" if value is None or isinstance(value, bool) else jsontext.as_text(value)
@@ -59,7 +60,7 @@ class Subject(Model):
     def find(self) -> tuple[set[UUID], list[int]]:
         """The calls, and the entries that belong to no call."""
         if self.containing:
-            found = list(self._everywhere())
+            found = self._everywhere()
             return {call for _, call in found if call}, [entry for entry, call in found if not call]
         if self.text:
             wanted = Q(terms__contains=[terms.exact(self.kind, self.text)])
@@ -67,8 +68,18 @@ class Subject(Model):
             wanted = Q(id=self.call_id) if self.call_id else Q(session_id=self.session_id)
         # An export's record keeps what was searched for.
         exports = Body.objects.filter(entry__call_id=None, entry__event="audit.exported") if self.text else ()
-        calls = set(Call.objects.filter(wanted).values_list("id", flat=True))
+        calls = set(Call.objects.filter(wanted).values_list("id", flat=True)) | self._redacted_in()
         return calls, [body.entry_id for body in exports if self.is_in(body.redacted)]
+
+    @cached_property
+    def _may_be_a_key(self) -> bool:
+        """Results can be keyed by an address or a number. A plain word there is some field's name."""
+        return not re.fullmatch("[A-Za-z_]*", self.text or "")
+
+    @cached_property
+    def _escaped(self) -> str:
+        """As JSON that is carried in a string may spell it."""
+        return json.dumps(self.text)[1:-1]
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
@@ -76,16 +87,32 @@ class Subject(Model):
         text, joined = self.text or "", "[0-9A-Za-z\u00c0-\u052f]"
         before = f"(?<!{joined})(?<!{joined}[._+-])" if re.match(joined, text[:1]) else ""
         after = f"(?![._-]?{joined})" if re.match(joined, text[-1:]) else ""
-        return re.compile(before + re.escape(text) + after, re.IGNORECASE)
+        return re.compile(f"{before}(?:{re.escape(text)}|{re.escape(self._escaped)}){after}", re.IGNORECASE)
 
-    def _everywhere(self) -> Iterator[tuple[int, UUID | None]]:
+    def _everywhere(self) -> list[tuple[int, UUID | None]]:
         """Results are not indexed, so this reads every body."""
-        stored = jsontext.dumps(self.containing).decode()[1:-1]
-        possible = Body.objects.filter(Q(text__icontains=stored) | Q(exact__isnull=False))
-        first, last = Body.objects.aggregate(Min("pk"), Max("pk")).values()
-        for start in range(first or 0, (last or 0) + 1, _SPAN):
-            ids = list(possible.filter(pk__gte=start, pk__lt=start + _SPAN).values_list("pk", flat=True))
-            for index in range(0, len(ids), _OPENED_AT_ONCE):
-                bodies = Body.objects.filter(pk__in=ids[index : index + _OPENED_AT_ONCE])
-                holding = [body.pk for body in bodies if self.is_in(body.unredacted())]
-                yield from LedgerEntry.objects.filter(id__in=holding).values_list("id", "call_id")
+        possible = Q(exact__isnull=False)
+        for spelling in {self.containing, self._escaped}:
+            possible |= Q(text__icontains=jsontext.dumps(spelling).decode()[1:-1])
+        return list(_entries_whose_body(possible, self.is_in))
+
+    def _redacted_in(self) -> set[UUID]:
+        """A sensitive name is not among the terms by which its call is found."""
+        if self.text is None:
+            return set()
+        part = "resources" if self.resource else "on_behalf_of"
+        possible = Q(exact__isnull=False, text__contains=f'"{part}":')
+        found = _entries_whose_body(possible, lambda body: self.is_in(body.get(part)))
+        return {call for _, call in found if call}
+
+
+def _entries_whose_body(possible: Q, holds: Callable[[JsonObject], bool]) -> Iterator[tuple[int, UUID | None]]:
+    """Each entry's id and call. Only the bodies that are `possible` are opened."""
+    first, last = Body.objects.aggregate(Min("pk"), Max("pk")).values()
+    for start in range(first or 0, (last or 0) + 1, _SPAN):
+        span = Body.objects.filter(possible, pk__gte=start, pk__lt=start + _SPAN)
+        ids = list(span.values_list("pk", flat=True))
+        for index in range(0, len(ids), _OPENED_AT_ONCE):
+            bodies = Body.objects.filter(pk__in=ids[index : index + _OPENED_AT_ONCE])
+            holding = [body.pk for body in bodies if holds(body.unredacted())]
+            yield from LedgerEntry.objects.filter(id__in=holding).values_list("id", "call_id")

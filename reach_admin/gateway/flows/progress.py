@@ -53,6 +53,9 @@ class Progress:
     def status(self, name: str) -> str:
         return self.steps[name].status if name in self.steps else "not_run"
 
+    def has_written(self, *statuses: str) -> bool:
+        return any(self.steps[name].writes for name in self.named(*statuses))
+
     def results(self) -> JsonObject:
         return {name: self.steps[name].data for name in self.named(*PASSED)}
 
@@ -82,7 +85,7 @@ class Progress:
         parts = (("Done, and not undone", done), ("Not known", unsettled), ("Not done", undone))
         failure.message += "".join(f" {label}: {', '.join(names)}." for label, names in parts if names)
         failure.details["steps"] = self.report()
-        return any(self.steps[name].writes for name in unsettled)
+        return self.has_written(*UNSETTLED)
 
 
 def as_told(outcome: Outcome) -> Outcome:

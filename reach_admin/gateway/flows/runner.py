@@ -145,7 +145,7 @@ class Runner:
         connector, _, operation = (meta["source"] or "").partition(".")
         listing = self.call.snapshot.listings.get(connector)
         if listing and (tool := listing.defined.get(operation)):
-            progress.secrets = with_sensitive(progress.secrets, outcome.data, tool)
+            progress.secrets = with_sensitive(progress.secrets, [outcome.data, outcome.error], tool)
 
 
 def _is_put_off(outcome: Outcome) -> bool:

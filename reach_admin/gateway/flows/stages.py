@@ -115,10 +115,13 @@ async def _park(runner: Runner, waiting: list[str]) -> None:
 async def _outcome(call: Call, progress: Progress) -> Outcome:
     if name := progress.stopped_at():
         raise _explained(call, progress, _step_failure(progress, name))
+    if (rehearsed := progress.named("simulated")) and progress.has_written("succeeded"):
+        cause = f"Its step {', '.join(rehearsed)} is in a dry run, but other steps wrote for real."
+        raise _explained(call, progress, Failure("step_failed", cause, stage="flow"))
     call.in_doubt = False
     call.inherited_secrets = [*call.inherited_secrets, *progress.secrets]
     results, returns = progress.results(), progress.flow.returns
-    simulated = bool(progress.named("simulated")) or (call.is_write and call.is_dry_run)
+    simulated = bool(rehearsed) or (call.is_write and call.is_dry_run and not progress.has_written("succeeded"))
     call.result = Result(results, partial=any(step.partial for step in progress.steps.values()))
     if returns is not None and not simulated:
         try:
@@ -135,7 +138,7 @@ async def _outcome(call: Call, progress: Progress) -> Outcome:
 def _step_failure(progress: Progress, name: str) -> Failure:
     step = progress.steps[name]
     error = step.error or {"type": "step_failed", "message": f"It is {step.status}."}
-    wrote = any(progress.steps[one].writes for one in progress.named("succeeded", "unknown"))
+    wrote = progress.has_written("succeeded", "unknown")
     # While nothing has changed, a refusal is the flow's own, and the agent can correct its call.
     kind = error["type"] if step.status in ("denied", "invalid") and not wrote else "step_failed"
     message = f"The flow stopped at its step {name}: {error['message']}"

@@ -50,9 +50,10 @@ def spans_of(entries: Sequence[JsonObject], resource: Resource) -> Iterator[Read
 
 
 def _stages(entries: Sequence[JsonObject]) -> Iterator[tuple[str, int, int]]:
-    # An intent is written in the middle of a run, and the run's last entry has its stages again.
-    for facts in (one for one in entries if one["event"] != "call.intent"):
-        start = _began(facts)
+    start = 0
+    for facts in entries:
+        # Entries of one run share its beginning, and each has the stages since the one before.
+        start = max(start, _began(facts))
         for name, ms in facts.get("stages", {}).items():
             end = start + round(ms * MILLISECOND)
             if ms >= SHORTEST_STAGE_MS or name == "execute":

@@ -5,8 +5,9 @@ from jmespath.exceptions import JMESPathError
 
 from connectors import Json, jsontext
 from reach_admin.access.decision import decide
-from reach_admin.gateway import children
+from reach_admin.gateway import children, untrusted
 from reach_admin.gateway.call import Call
+from reach_admin.gateway.stages.shaping import with_sensitive
 from reach_admin.jobs.outcomes import Failure, Outcome
 from reach_admin.registry.conditions import on_result
 from reach_admin.registry.specs import Choices, Precheck
@@ -45,8 +46,9 @@ async def _check(call: Call, check: Precheck) -> None:
 
 async def _check_choice(call: Call, name: str, choices: Choices) -> None:
     read = children.read_call(call, "choices", choices)
+    listed = _data(await call.runtime.run(read), choices.operation)
     try:
-        valid = jmespath.search(choices.select, _data(await call.runtime.run(read), choices.operation))
+        valid = jmespath.search(choices.select, listed)
     except JMESPathError:
         valid = None
     if not isinstance(valid, list):
@@ -57,9 +59,12 @@ async def _check_choice(call: Call, name: str, choices: Choices) -> None:
     message = f"The argument '{name}' is not one of the valid choices."
     if not _may_see(call, read):
         raise Failure("precheck_failed", message, argument=name)
+    call.inherited_secrets = with_sensitive(call.inherited_secrets, listed, read.tool)
+    if call.caller and not call.origin.on_authority:
+        await untrusted.mark(call.runtime.durable, call.caller, untrusted.lasts(read.tool.listing))
     shown, more = valid[:MOST_CHOICES_SHOWN], len(valid) - MOST_CHOICES_SHOWN
-    listed = ", ".join(map(jsontext.as_text, shown)) + (f", and {more} more" if more > 0 else "")
-    raise Failure("precheck_failed", f"{message} They are: {listed}.", argument=name, choices=shown)
+    named = ", ".join(map(jsontext.as_text, shown)) + (f", and {more} more" if more > 0 else "")
+    raise Failure("precheck_failed", f"{message} They are: {named}.", argument=name, choices=shown)
 
 
 def _may_see(call: Call, read: Call) -> bool:

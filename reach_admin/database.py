@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import django.db
 import orjson
@@ -21,22 +21,42 @@ Answer = TypeVar("Answer")
 Connection = psycopg.AsyncConnection[tuple[Any, ...]]
 PATIENCE = 5.0
 _TRUSTED_WHILE_IDLE = 0.1
+# Left to itself, Postgres keeps the locks of a machine that has vanished for over two hours.
+_NOTICE_SILENCE = """SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2;
+    SET tcp_keepalives_count = 3; SET tcp_user_timeout = '10s'"""
+# A link gives up after PATIENCE, so whatever Postgres is still doing for it after twice that is abandoned.
+_DROP_ABANDONED_WORK = "SET statement_timeout = '10s'; SET idle_in_transaction_session_timeout = '10s'"
+
+
+class PooledConnection(psycopg.Connection[Any]):
+    """What the ORM's pool opens."""
+
+    @classmethod
+    def connect(cls, *arguments: Any, **options: Any) -> Self:
+        connection = super().connect(*arguments, **options)
+        connection.execute(_NOTICE_SILENCE)
+        return connection
 
 
 class Link:
     """One connection, used by one task at a time, and replaced once it is broken."""
 
     def __init__(self, setup: str = "") -> None:
-        self._setup = setup
+        self._setup = f"{_NOTICE_SILENCE}; {_DROP_ABANDONED_WORK}; {setup}"
         self._connection: Connection | None = None
         self._used_at = 0.0
+        self._failed_connects = 0
         self._turn = asyncio.Lock()
 
     @asynccontextmanager
     async def use(self) -> AsyncIterator[Connection]:
+        failed_before = self._failed_connects
         async with self._turn:
+            # Or each of those in line would wait out an attempt of its own.
+            if self._failed_connects != failed_before:
+                raise psycopg.OperationalError("the database cannot be reached")
             connection = await self._checked()
-            watchdog = asyncio.get_running_loop().call_later(PATIENCE, _sever, connection)
+            watchdog = _watch(connection)
             try:
                 yield connection
             finally:
@@ -60,9 +80,23 @@ class Link:
                 connection.pgconn.consume_input()
                 connection.pgconn.consume_input()
         if connection is None or connection.closed:
-            connection = self._connection = await Connection.connect(settings.CONNINFO, autocommit=True)
-            if self._setup:
-                await connection.execute(self._setup)
+            try:
+                connection = self._connection = await self._connect()
+            except psycopg.Error:
+                self._failed_connects += 1
+                raise
+        return connection
+
+    async def _connect(self) -> Connection:
+        connection = await Connection.connect(settings.CONNINFO, autocommit=True)
+        watchdog = _watch(connection)
+        try:
+            await connection.execute(self._setup)
+        except BaseException:
+            await connection.close()
+            raise
+        finally:
+            watchdog.cancel()
         return connection
 
 
@@ -112,6 +146,10 @@ async def in_thread(function: Callable[..., Answer], *arguments: Any, **keywords
             django.db.connection.close()
 
     return await asyncio.to_thread(run)
+
+
+def _watch(connection: Connection) -> asyncio.TimerHandle:
+    return asyncio.get_running_loop().call_later(PATIENCE, _sever, connection)
 
 
 def _sever(connection: Connection) -> None:

@@ -75,13 +75,19 @@ class Pump:
         self._running: Counter[str] = Counter()
         self._woken = asyncio.Event()
         self._eager_until = 0.0
+        self._stopping = False
 
     def wake(self) -> None:
         self._woken.set()
 
+    def stop(self) -> None:
+        """Not by cancelling: jobs that it was just taking would lie leased to nobody."""
+        self._stopping = True
+        self.wake()
+
     async def drain(self) -> None:
         try:
-            while True:
+            while not self._stopping:
                 self._woken.clear()
                 try:
                     more = await self._take()

@@ -6,6 +6,7 @@ import logging
 import secrets
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from contextvars import Context
 from typing import Any, ClassVar, Literal, TypeVar
 
@@ -25,7 +26,7 @@ from reach_admin.gateway.traffic.backlogs import Backlogs
 from reach_admin.gateway.traffic.floods import Floods
 from reach_admin.gateway.traffic.rates import Rates
 from reach_admin.gateway.upstreams import Upstreams
-from reach_admin.gateway.watcher import Watcher
+from reach_admin.gateway.watcher import TRUSTED_FOR, Watcher
 from reach_admin.jobs.outcomes import Outcome
 
 logger = logging.getLogger(__name__)
@@ -61,19 +62,26 @@ class Runtime:
         self.used_keys: set[str] = set()
         self.shadows = 0
         self.started = False
+        self.leaving = False
+        """It still serves, but has been told to stop."""
         self._wake_ups: Batcher[None, None] = Batcher(self._send_wake_up)
         self._calls: set[asyncio.Task[Any]] = set()
         self._chores: set[asyncio.Task[Any]] = set()
-        self._pumping: asyncio.Task[None] | None = None
 
     @classmethod
     async def start(cls, role: Role) -> "Runtime":
         runtime = cls.current = cls(role)
-        await runtime.watcher.catch_up()
-        for chore in (runtime.watcher.watch(), heartbeat.beat(runtime), heartbeat.renew_leases(runtime)):
+        watcher = runtime.watcher
+        await watcher.catch_up()
+        for chore in (
+            watcher.listen(),
+            watcher.poll(),
+            heartbeat.beat(runtime),
+            heartbeat.renew_leases(runtime),
+        ):
             runtime.spawn(chore, drained=False)
         if runtime.pump:
-            runtime._pumping = runtime.spawn(runtime.pump.drain(), drained=False)
+            runtime.spawn(runtime.pump.drain())
         runtime.started = True
         return runtime
 
@@ -98,8 +106,8 @@ class Runtime:
 
     async def stop(self) -> None:
         """Take no more jobs, let the calls in flight finish, and close."""
-        if self._pumping:
-            self._pumping.cancel()
+        if self.pump:
+            self.pump.stop()
         self.jobs.stop_waiting()
         deadline = self.loop.time() + DRAIN_SECONDS
         while self._calls and self.loop.time() < deadline:
@@ -114,8 +122,11 @@ class Runtime:
         Runtime.current = None
 
     async def is_ready(self) -> bool:
-        await self.watcher.catch_up()
-        return not self.watcher.failing
+        with suppress(TimeoutError):
+            async with asyncio.timeout(TRUSTED_FOR):
+                await self.watcher.catch_up()
+                return not (self.watcher.failing or self.leaving)
+        return False
 
     async def run(self, call: Call) -> Outcome:
         return await pipeline.run(call)

@@ -4,6 +4,8 @@ import asyncio
 import logging
 import time
 
+import psycopg
+
 from reach_admin.batching import Batcher
 from reach_admin.database import Link, in_thread
 from reach_admin.gateway.snapshot import Snapshot, load
@@ -13,6 +15,7 @@ logger = logging.getLogger(__name__)
 
 POLL = 0.4
 TRUSTED_FOR = 5.0
+_LISTEN_AGAIN_AFTER = 2.0
 _VERSION = f"SELECT version FROM {Installation._meta.db_table}"
 
 
@@ -21,7 +24,7 @@ class Watcher:
         self.snapshot = Snapshot()
         self.changed = asyncio.Event()
         self._link = link
-        self._listener = Link(f"LISTEN {CHANGES_CHANNEL}")
+        self._listener = Link()
         self._confirmed_at = -TRUSTED_FOR
         self._checks: Batcher[None, None] = Batcher(self._check)
         self.failing = False
@@ -39,15 +42,22 @@ class Watcher:
         if key_digest and key_digest not in self.snapshot.keys and not self.failing:
             await self.catch_up()
 
-    async def watch(self) -> None:
+    async def poll(self) -> None:
+        """Apart from listening, so that nothing that befalls the listener can hold up a revocation."""
+        while True:
+            await asyncio.sleep(POLL)
+            await self.catch_up()
+
+    async def listen(self) -> None:
         try:
             while True:
-                await self.catch_up()
                 try:
                     async with self._listener.use() as connection:
-                        async for _ in connection.notifies(timeout=POLL, stop_after=1):
-                            pass
-                except Exception:
+                        # Saying it again changes nothing, but shows up a connection that has gone silent.
+                        await connection.execute(f"LISTEN {CHANGES_CHANNEL}")
+                        async for _ in connection.notifies(timeout=_LISTEN_AGAIN_AFTER):
+                            self._checks.submit(None)
+                except psycopg.Error:
                     await asyncio.sleep(POLL)
         finally:
             await self._listener.close()

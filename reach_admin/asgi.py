@@ -1,4 +1,3 @@
-import gc
 import os
 
 import django
@@ -9,7 +8,3 @@ django.setup(set_prefix=False)
 from reach_admin.api.entry import Application  # noqa: E402
 
 application = Application()
-
-# What is loaded by now lives for ever, so the collector need not walk it in the middle of a call.
-gc.freeze()
-gc.set_threshold(20_000, 20, 20)

@@ -11,6 +11,7 @@ from django.urls import Resolver404, get_resolver
 
 from reach_admin.api.agent.base import json_response
 from reach_admin.api.authentication import parsed_address
+from reach_admin.api.mcp import transport
 from reach_admin.api.mcp.door import Door
 from reach_admin.gateway.ask import LARGEST_BODY
 from reach_admin.gateway.runtime import Runtime
@@ -35,7 +36,7 @@ class Application:
         self._django: Any = ASGIHandler()
         self._agents = get_resolver("reach_admin.api.agent_urls")
         self._call = self._agents.resolve("/api/call")
-        self._mcp = Door()
+        self._mcp = Door(transport.answer)
         self._prefix = settings.FORCE_SCRIPT_NAME or ""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -59,11 +60,26 @@ class Application:
         try:
             route = self._call if path == "/api/call" else self._agents.resolve(path)
         except Resolver404:
-            await self._django(scope, _capped(receive), send)
-            return None
+            return await self._serve_django(scope, receive, send)
         if (body := await read_body(receive)) is not None:
             await respond(send, await route.func(ASGIRequest(scope, BytesIO(body)), **route.kwargs))
         return None
+
+    async def _serve_django(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Django spools a whole body to disk before it asks who sent it."""
+        size = 0
+
+        async def capped() -> Message:
+            nonlocal size
+            message = await receive()
+            size += len(message.get("body", b""))
+            return message if size <= LARGEST_UPLOAD else {"type": "http.disconnect"}
+
+        await self._django(scope, capped, send)
+        if size > LARGEST_UPLOAD:
+            cause = f"The request is past the limit of {LARGEST_UPLOAD // 2**20} MiB."
+            error = {"type": "too_large", "message": cause, "problems": []}
+            await respond(send, json_response({"error": error}, 413))
 
     async def _serve_mcp(self, scope: Scope, receive: Receive, send: Send) -> None:
         if (body := await read_body(receive)) is None:
@@ -133,16 +149,3 @@ def _believe_proxies(scope: Scope, runtime: Runtime) -> None:
             break
         client = hops.pop()
     scope["client"] = (client, 0)
-
-
-def _capped(receive: Receive) -> Receive:
-    """Django spools a whole body to disk before it asks who sent it."""
-    size = 0
-
-    async def capped() -> Message:
-        nonlocal size
-        message = await receive()
-        size += len(message.get("body", b""))
-        return message if size <= LARGEST_UPLOAD else {"type": "http.disconnect"}
-
-    return capped

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from itertools import groupby
 
 import orjson
-import psycopg
 
 from connectors.jsontext import Json, JsonObject
 from reach_admin.audit.entries import RECORD, Entry, encode
 from reach_admin.batching import Batcher
-from reach_admin.database import Connection, Link, call_each
+from reach_admin.database import Connection, Link, call_each, is_lost
 
 logger = logging.getLogger(__name__)
 
@@ -58,10 +57,7 @@ class Writer:
         except Exception as error:
             # Numbers that may not have been committed would read as removed rows.
             self._start_numbering()
-            lost = isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08")[:2] in (
-                "08",
-                "57",
-            )
+            lost = is_lost(error)
             if not lost and len(items) > 1:
                 return [answer for item in items for answer in await self._commit_batch([item])]
             logger.error("The ledger could not commit %d entries: %s", len(items), type(error).__name__)

@@ -44,7 +44,7 @@ def test_a_newcomer_sees_a_refund_held_approves_it_and_nothing_is_left(tmp_path)
         assert "Espresso machine" in signed_in(demo.url, "approver", passwords["approver"]).get(link).text
 
         children = psutil.Process(demo.process.pid).children(recursive=True)
-        home = Path(demo.processes("web")[0].environ()["REACH_HOME"])
+        home = Path(demo.processes("postgres")[0].cwd()).parent
         token = Gateway(home).run("user", "token", "approver").stdout.strip()
         assert Person(demo, token, "approver").approve(call_id).status_code == 200
         record = printed(r"has refunded 149.50 on order 10086.\n.*(http\S+)")[1]

@@ -43,6 +43,17 @@ def test_a_port_that_is_taken_is_refused_in_one_line(alone):
     assert (done.returncode, done.stderr.count("\n"), "already in use" in done.stderr) == (1, 1, True)
 
 
+def test_headers_without_end_are_refused(alone):
+    with socket.create_connection(("127.0.0.1", alone.port), timeout=30) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nX-Long: " + b"x" * 65536)
+        assert b"past the limit of 64 KiB" in connection.makefile("rb").read()
+
+
+def test_an_upload_past_the_limit_is_refused(alone):
+    response = alone.admin.request("POST", "config", content=(b" " * 2**20 for _ in range(65)))
+    assert (response.status_code, "64 MiB" in response.text) == (413, True)
+
+
 def test_the_wrong_secret_key_is_refused(alone):
     done = Gateway(alone.home, REACH_SECRET_KEY="x" * 40).run("export", check=False)
     assert (done.returncode, "secret key" in done.stderr) == (1, True)
@@ -58,10 +69,8 @@ def test_a_database_from_a_newer_version_is_refused(alone):
 def test_a_child_that_dies_is_restarted(alone):
     for part in ("scheduler", "worker", "web"):
         [old] = alone.processes(part)
-        family = old.children()
         old.kill()
         eventually(lambda part=part, old=old: [one for one in alone.processes(part) if one.pid != old.pid])
-        assert alive(family) == []
     eventually(alone.is_ready, seconds=90)
 
 

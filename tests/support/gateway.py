@@ -150,7 +150,7 @@ class Gateway:
         found = []
         for child in psutil.Process(self.process.pid).children():
             with suppress(psutil.Error):
-                if part in child.cmdline() or child.name() == part:
+                if child.name().removeprefix("reach-") == part:
                     found.append(child)
         return found
 

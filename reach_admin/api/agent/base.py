@@ -1,17 +1,16 @@
 """DRF views that run on the event loop, for agents."""
 
 import math
-from typing import Any, Literal
+from typing import Any
 
 import psycopg
 from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse
-from pydantic import BaseModel
 from rest_framework.exceptions import APIException, MethodNotAllowed
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from connectors import Json, JsonObject, jsontext
+from connectors import Json, jsontext
 from reach_admin.access.callers import Caller
 from reach_admin.access.models import Key
 from reach_admin.api.authentication import AgentKeyAuthentication, origin_of
@@ -19,27 +18,7 @@ from reach_admin.gateway.ask import Ask
 from reach_admin.gateway.call import Call, Origin
 from reach_admin.gateway.runtime import Runtime
 from reach_admin.gateway.stages.admission import check_current
-from reach_admin.jobs.outcomes import ERROR_TYPES, Failure, Outcome
-
-
-class CallError(BaseModel):
-    type: Literal[tuple(ERROR_TYPES)]  # type: ignore[valid-type]
-    message: str
-    retryable: bool
-    details: JsonObject
-
-
-class Envelope(BaseModel):
-    code: int
-    status: str
-    data: Any
-    meta: JsonObject
-    error: CallError | None = None
-    message: str | None = None
-
-
-FAILURES = dict.fromkeys(sorted({kind.http_status for kind in ERROR_TYPES.values()}), Envelope)
-ENVELOPES = {200: Envelope, 202: Envelope, **FAILURES}
+from reach_admin.jobs.outcomes import Failure, Outcome
 
 
 def json_response(data: Json, status: int = 200) -> HttpResponse:

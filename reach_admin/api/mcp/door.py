@@ -1,10 +1,8 @@
-"""Who may speak MCP at all. The SDK is loaded when the first agent gets in."""
+"""Who may speak MCP at all."""
 
-import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from importlib import import_module
 
 from django.conf import settings
 from django.http import HttpResponse
@@ -48,8 +46,8 @@ class Visit:
 
 
 class Door:
-    def __init__(self) -> None:
-        self._answer: Callable[[Visit, bytes, Emit], Awaitable[HttpResponse | None]] | None = None
+    def __init__(self, answer: Callable[[Visit, bytes, Emit], Awaitable[HttpResponse | None]]) -> None:
+        self._answer = answer
         self._public_origin = "/".join(settings.PUBLIC_URL.lower().split("/")[:3])
 
     async def serve(
@@ -78,8 +76,6 @@ class Door:
             response = json_response({"error": "MCP here is stateless: POST each message."}, 405)
             response["Allow"] = "POST"
             return response
-        if self._answer is None:
-            self._answer = (await asyncio.to_thread(import_module, f"{__package__}.transport")).answer
         return await self._answer(visit, body, emit)
 
     def _is_foreign_page(self, origin: str) -> bool:

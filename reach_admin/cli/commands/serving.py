@@ -1,6 +1,5 @@
 import os
-import subprocess
-import sys
+from functools import partial
 from pathlib import Path
 
 import click
@@ -16,6 +15,10 @@ config_option = click.option("--config", type=FILE, help="A configuration file t
 @config_option
 def init(config: Path | None) -> None:
     """Create the data folder, keys and database. Safe to repeat."""
+    _initialise(config)
+
+
+def _initialise(config: Path | None) -> None:
     with opened() as actor:
         from reach_admin.people.models import User
 
@@ -32,24 +35,26 @@ def init(config: Path | None) -> None:
 @click.option("--port", default=8600, show_default=True, type=click.IntRange(1, 65535))
 @click.option("--workers", type=click.IntRange(1, 256), help="Web processes.  [default: the cores, up to 4]")
 @click.option("--only", type=click.Choice(["web", "worker", "scheduler"]), help="Run just this part.")
-def start(config: Path | None, host: str, port: int, workers: int | None, only: str | None) -> int:
+def start(config: Path | None, host: str, port: int, workers: int | None, only: str | None) -> None:
     """Run the gateway until it is signalled."""
-    from reach_admin.cli.supervisor import Supervisor, is_ready, parts
+    from reach_admin.cli.address import check_free, is_ready
+    from reach_admin.cli.children import apart
+    from reach_admin.cli.parts import parts
+    from reach_admin.cli.supervisor import Supervisor
 
-    children = parts(host, port, workers or min(os.cpu_count() or 1, 4), only)
+    serves = only in (None, "web")
+    if serves:
+        check_free(host, port)
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
     os.environ["REACH_LISTENING_URL"] = url
     supervisor = Supervisor()
     with supervisor.running():
-        # In a process of its own, so that this one never carries Django in its memory.
-        given = ["--config", str(config)] if config else []
-        if failed := subprocess.call([sys.executable, "-P", "-m", "reach_admin.cli.main", "init", *given]):
-            return failed
-        supervisor.add(*children)
-        if only in (None, "web") and supervisor.until(lambda: is_ready(host, port)):
+        set_up_django()
+        apart(partial(_initialise, config))
+        supervisor.add(*parts(host, port, workers or min(os.cpu_count() or 1, 4), only))
+        if serves and supervisor.until(lambda: is_ready(host, port)):
             click.echo(f"Agent-Reach is serving at {os.environ.get('REACH_PUBLIC_URL') or url}")
         supervisor.until()
-    return 0
 
 
 @click.command("db-url")

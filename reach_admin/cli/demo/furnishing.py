@@ -1,12 +1,8 @@
-"""Fills the demo's installation. It is a process of its own, so that the supervisor never carries Django.
+"""Fills the demo's installation."""
 
-It reads the shop's address, token and database as JSON, and prints the passwords and keys that it made.
-"""
-
-import json
 import secrets
-import sys
 from importlib.resources import files
+from pathlib import Path
 
 import yaml
 
@@ -15,7 +11,7 @@ from connectors.kinds import driver_class
 from reach_admin.cli.installation import opened
 
 
-def configuration(url: str, token: str, database: str) -> JsonObject:
+def configuration(url: str, token: str, database: Path) -> JsonObject:
     document: JsonObject = yaml.safe_load(files(__package__).joinpath("shop.yaml").read_bytes())
     connectors = document["connectors"]
     connectors["orders"]["settings"] = {"url": url, "auth": {"type": "bearer", "token": token}}
@@ -27,7 +23,9 @@ def configuration(url: str, token: str, database: str) -> JsonObject:
     return document
 
 
-def furnish(document: JsonObject) -> JsonObject:
+def furnish(url: str, token: str, database: Path) -> JsonObject:
+    """Returns the passwords and keys that it made."""
+    document = configuration(url, token, database)
     with opened() as actor:
         from reach_admin.access.actions import keys, people
         from reach_admin.access.specs import KeySpec
@@ -46,7 +44,3 @@ def furnish(document: JsonObject) -> JsonObject:
             "your_key": keys.create_key(actor, "support-agent", KeySpec(label="Your curl line")),
             "has_database": "order-db" in document["connectors"],
         }
-
-
-if __name__ == "__main__":
-    json.dump(furnish(configuration(**json.load(sys.stdin))), sys.stdout)

@@ -3,18 +3,20 @@
 import json
 import os
 import shlex
-import subprocess
-import sys
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import click
 
+from reach_admin.cli.address import check_free, is_ready
+from reach_admin.cli.children import apart
+from reach_admin.cli.demo.furnishing import furnish
 from reach_admin.cli.demo.script import Script, say
-from reach_admin.cli.demo.shop import FEATURED_ORDER, Shop, open_shop
-from reach_admin.cli.supervisor import Supervisor, is_ready, parts
-from reach_admin.errors import Unavailable
+from reach_admin.cli.demo.shop import FEATURED_ORDER, open_shop
+from reach_admin.cli.installation import set_up_django
+from reach_admin.cli.parts import parts
+from reach_admin.cli.supervisor import Supervisor
 
 HOST = "127.0.0.1"
 # Whatever could point the demo at a real installation's database, broker, keys or collector.
@@ -22,32 +24,23 @@ _NOT_OURS = ("REACH_", "PG", "CELERY_", "OTEL_")
 
 
 def run(port: int) -> None:
-    url, children, supervisor = f"http://{HOST}:{port}", parts(HOST, port, workers=1), Supervisor()
+    check_free(HOST, port)
+    url, supervisor = f"http://{HOST}:{port}", Supervisor()
     say("Starting a gateway and a sample shop. Ctrl-C stops them and deletes their data.")
     with TemporaryDirectory(prefix="agent-reach-demo-") as folder, open_shop(Path(folder, "shop.db")) as shop:
         for name in [name for name in os.environ if name.startswith(_NOT_OURS)]:
             del os.environ[name]
         os.environ.update(REACH_HOME=str(Path(folder, "gateway")), REACH_LISTENING_URL=url)
         with supervisor.running():
-            made = _furnish(shop)
-            supervisor.add(*children)
+            set_up_django()
+            made = apart(partial(furnish, shop.url, shop.token, shop.database))
+            supervisor.add(*parts(HOST, port, workers=1))
             if supervisor.until(lambda: is_ready(HOST, port)):
                 _welcome(url, made["passwords"], made["your_key"])
                 script = Script(url, made["keys"], has_database=made["has_database"])
                 script.start()
                 supervisor.until()
                 script.stop()
-
-
-def _furnish(shop: Shop) -> dict[str, Any]:
-    given = json.dumps({"url": shop.url, "token": shop.token, "database": str(shop.database)})
-    command = [sys.executable, "-P", "-m", "reach_admin.cli.demo.furnishing"]
-    # In a group of its own, so that Ctrl-C reaches only the supervisor, which then stops in good order.
-    done = subprocess.run(command, input=given, stdout=subprocess.PIPE, text=True, process_group=0)
-    if done.returncode:
-        raise Unavailable("The demo could not be set up.")
-    made: dict[str, Any] = json.loads(done.stdout)
-    return made
 
 
 def _welcome(url: str, passwords: dict[str, str], key: str) -> None:

@@ -140,7 +140,11 @@ def _new_rules(original: Trace) -> list[RuleSpec]:
 
 def _target_has_changed(original: Trace) -> bool:
     call = original.call
-    guarded = ["address.", "settings.", *(f"operations.{call.operation}.{name}." for name in _READS_ARGUMENTS)]
+    guarded = [
+        "address.",
+        "settings.",
+        *(f"operations.{call.operation}.{name}." for name in _READS_ARGUMENTS),
+    ]
     for change in history.changes_after(
         "connector", call.connector or "", original.entries[0].facts["config"]
     ):

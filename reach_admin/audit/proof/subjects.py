@@ -106,7 +106,9 @@ class Subject(Model):
         return {call for _, call in found if call}
 
 
-def _entries_whose_body(possible: Q, holds: Callable[[JsonObject], bool]) -> Iterator[tuple[int, UUID | None]]:
+def _entries_whose_body(
+    possible: Q, holds: Callable[[JsonObject], bool]
+) -> Iterator[tuple[int, UUID | None]]:
     """Each entry's id and call. Only the bodies that are `possible` are opened."""
     first, last = Body.objects.aggregate(Min("pk"), Max("pk")).values()
     for start in range(first or 0, (last or 0) + 1, _SPAN):

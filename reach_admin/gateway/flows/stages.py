@@ -121,7 +121,9 @@ async def _outcome(call: Call, progress: Progress) -> Outcome:
     call.in_doubt = False
     call.inherited_secrets = [*call.inherited_secrets, *progress.secrets]
     results, returns = progress.results(), progress.flow.returns
-    simulated = bool(rehearsed) or (call.is_write and call.is_dry_run and not progress.has_written("succeeded"))
+    simulated = bool(rehearsed) or (
+        call.is_write and call.is_dry_run and not progress.has_written("succeeded")
+    )
     call.result = Result(results, partial=any(step.partial for step in progress.steps.values()))
     if returns is not None and not simulated:
         try:

@@ -26,9 +26,11 @@ __all__ = ["INTERNAL", "Filters", "Found", "calls", "each", "summaries", "summar
 
 INTERNAL = ("preview", "precheck", "choices", "reconcile", "fallback", "shadow", "probe")
 """The purposes of the reads that the gateway makes by itself."""
-FIRST_STEP = 4_000
-WORTH_READING = 1_000
-"""Calls to read in order for each match. Rarer matches are sought in the index of terms."""
+CALLS_A_BLOCK = 20
+"""Reading costs by the block. Consecutive calls share one; those of one agent or status have one each."""
+FIRST_STEP = 200
+WORTH_READING = 50
+"""Blocks to read in order for each match. Rarer matches are sought in the index of terms."""
 MOST_READ = 500_000
 FEW = 3_000
 
@@ -127,6 +129,7 @@ class _Search:
             "purpose": filters.purpose,
         }
         self.named = {column: value for column, value in named.items() if value}
+        self.calls_a_block = 1 if self._leading() else CALLS_A_BLOCK
 
     def newest(self, count: int) -> list[Call]:
         filters = self.filters
@@ -141,7 +144,7 @@ class _Search:
         for read, found in self._in_order(count):
             if read is None:
                 return found
-            if not tried_index and read > WORTH_READING * len(found):
+            if not tried_index and read > WORTH_READING * self.calls_a_block * len(found):
                 if (few := self._if_few(count)) is not None:
                     return few
                 tried_index = True
@@ -156,7 +159,7 @@ class _Search:
         matching, found = self.rows.filter(self._columns()).order_by("-id"), list[Call]()
         read = 0
         while True:
-            step = max(read, FIRST_STEP)
+            step = max(read, FIRST_STEP * self.calls_a_block)
             with _planned(without="seqscan bitmapscan sort"):
                 floor = next(iter(ordered.values_list("id", flat=True)[step : step + 1]), None)
                 found += (matching.filter(id__gt=floor) if floor else matching)[: count - len(found)]

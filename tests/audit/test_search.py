@@ -103,6 +103,7 @@ def test_each_filter(story):
 def test_every_plan_gives_the_same_pages(story, monkeypatch, bounds):
     for name, bound in zip(("FIRST_STEP", "WORTH_READING", "FEW", "MOST_READ"), bounds, strict=True):
         monkeypatch.setattr(search, name, bound)
+    monkeypatch.setattr(search, "CALLS_A_BLOCK", 1)
     actor = Actor.of(User.objects.get(username=story.auditor.name))
     for filters, expected in searches(story):
         pages = search.each(actor, Filters.parse(filters), batch=2)

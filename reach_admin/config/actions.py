@@ -19,7 +19,7 @@ from reach_admin.people.actor import Actor
 from reach_admin.registry import advice
 from reach_admin.registry.actions.connectors import delete_connector, save_connector
 from reach_admin.registry.actions.installation import save_settings
-from reach_admin.registry.catalog import LazyListings, listings
+from reach_admin.registry.catalog import LazyListings
 from reach_admin.registry.changes import Change
 from reach_admin.registry.installation import InstallationSpec
 from reach_admin.registry.models import Connector, Installation
@@ -61,7 +61,7 @@ def apply(actor: Actor, document: JsonObject, *, prune: bool = False) -> Applied
         applying.remove_all_but(items)
     applied = applying.finish(items)
     if changed := [one.name for one in applied.changes if one.kind == "connector" and one.after]:
-        tools = [tool for listing in listings(changed).values() for tool in listing.tools.values()]
+        tools = [tool for name in sorted(changed) for tool in applying.known[name].tools.values()]
         applied.warnings += advice.in_brief(advice.advise(tools, advice.invalid_shares(actor, changed)))
     return applied
 
@@ -89,6 +89,9 @@ def rolled_back() -> Iterator[None]:
 
 
 class _Applying:
+    known: LazyListings
+    """The connectors, once they are saved."""
+
     def __init__(self, actor: Actor, *, prune: bool, revision: int | None = None) -> None:
         if not actor.has_anywhere("admin"):
             raise NotAllowed("Changing the configuration needs an admin.")
@@ -103,19 +106,21 @@ class _Applying:
 
     def save(self, items: _Items) -> None:
         actor, revision = self.actor, self.revision
-        for name, spec in items.connectors.items():
-            shared = links.shared_with_teamless_agents(name, spec, items.agents)
+        connectors = Connector.objects.whole().in_bulk(items.connectors)
+        for name, spec in links.shared_with_teamless_agents(items.connectors, items.agents):
             with self._at("connectors", name):
-                self.keep(save_connector(actor, name, shared, prune=self.prune, revision=revision))
+                row = connectors.pop(name, None)
+                self.keep(save_connector(actor, name, row, spec, prune=self.prune, revision=revision))
         self._stop_at_problems()
-        known = LazyListings()
+        known = self.known = LazyListings(items.connectors)
         for name, role in items.roles.items():
             with self._at("roles", name):
                 self.keep(save_role(actor, name, role, known, revision=revision))
         self._stop_at_problems()
+        agents = Agent.objects.select_related("team").in_bulk(items.agents)
         for name, agent in items.agents.items():
             with self._at("agents", name):
-                self.keep(save_agent(actor, name, agent, known, revision=revision))
+                self.keep(save_agent(actor, name, agents.get(name), agent, known, revision=revision))
         self._stop_at_problems()
 
     def remove_all_but(self, items: _Items) -> None:
@@ -124,11 +129,11 @@ class _Applying:
             for name in rows.filter(administered).values_list("name", flat=True):
                 if name not in getattr(items, section):
                     self.keep(DELETE[section](self.actor, name))
+        self.known = LazyListings(items.connectors)
 
     def finish(self, items: _Items) -> Applied:
-        warnings = self.applied.warnings
+        warnings, known = self.applied.warnings, self.known
         altered = {one.name for one in self.applied.changes if one.kind == "connector" and one.before}
-        known = LazyListings()
         for name in items.connectors:
             with self._at("connectors", name):
                 if problems := list(links.link_problems(known[name], known)):

@@ -6,7 +6,7 @@ from reach_admin.registry.models import Connector, Installation
 
 def export(actor: Actor) -> JsonObject:
     """All that the actor may see, as a document that applies without a change. It holds no secret."""
-    connectors = Connector.objects.visible_to(actor).select_related("team").prefetch_related("operations")
+    connectors = Connector.objects.visible_to(actor).whole()
     return {
         **(Installation.objects.get().definition if actor.has(*READERS) else {}),
         "connectors": {row.name: row.document() for row in connectors},

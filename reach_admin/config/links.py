@@ -19,15 +19,18 @@ from reach_admin.registry.specs import ConnectorSpec
 from reach_admin.registry.validation import validate
 
 
-def shared_with_teamless_agents(name: str, spec: ConnectorSpec, agents: JsonObject) -> ConnectorSpec:
+def shared_with_teamless_agents(
+    connectors: Mapping[str, ConnectorSpec], agents: JsonObject
+) -> Iterator[tuple[str, ConnectorSpec]]:
     """A file that declares a team's connector and allows it by name to an agent of no team shares it."""
-    if spec.team in (None, DEFAULT_TEAM) or "shared_with" in spec.model_fields_set:
-        return spec
     teamless = [agent for agent in agents.values() if isinstance(agent, dict) and "team" not in agent]
     rules = [rule for agent in teamless if isinstance(agent.get("rules"), list) for rule in agent["rules"]]
-    if any(isinstance(rule, dict) and str(rule.get("allow")).startswith(f"{name}.") for rule in rules):
-        return spec.model_copy(update={"shared_with": [DEFAULT_TEAM]})
-    return spec
+    allowed = (str(rule.get("allow")).partition(".") for rule in rules if isinstance(rule, dict))
+    named = {connector for connector, dot, _ in allowed if dot}
+    for name, spec in connectors.items():
+        unsaid = spec.team not in (None, DEFAULT_TEAM) and "shared_with" not in spec.model_fields_set
+        shares = unsaid and name in named
+        yield name, spec.model_copy(update={"shared_with": [DEFAULT_TEAM]}) if shares else spec
 
 
 def link_problems(listing: Listing, listings: Mapping[str, Listing]) -> Iterator[Problem]:

@@ -125,16 +125,17 @@ class Tool:
 
 
 def listings(names: Iterable[str] | None = None) -> dict[str, Listing]:
-    rows = Connector.objects.select_related("team").prefetch_related("operations")
+    rows = Connector.objects.whole()
     return {row.name: Listing(row) for row in (rows if names is None else rows.filter(name__in=names))}
 
 
 class LazyListings(Mapping[str, Listing]):
     """Every connector, loaded by name as it is asked for, or all at once if they are walked."""
 
-    def __init__(self) -> None:
+    def __init__(self, expected: Iterable[str] = ()) -> None:
+        """Those that are expected to be asked for are loaded together."""
         self._names = set(Connector.objects.values_list("name", flat=True))
-        self._loaded: dict[str, Listing] = {}
+        self._loaded = listings(expected)
 
     def __getitem__(self, name: str) -> Listing:
         if name in self._names and name not in self._loaded:

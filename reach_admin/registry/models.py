@@ -63,6 +63,14 @@ class Owned(Sealed):
     def mode(self) -> str:
         return "paused" if self.paused else str(self.definition.get("mode", "live"))
 
+    @property
+    def configured(self) -> tuple[object, ...]:
+        """What saving may change. In `document`, a pause hides a dry run."""
+        return self.team_id, self.paused, self.definition
+
+    def belongs_to(self, team: str) -> bool:
+        return self.team_id is not None and self.team.name == team
+
     def document(self) -> JsonObject:
         """As the configuration file has it."""
         team = {} if self.team.name == DEFAULT_TEAM else {"team": self.team.name}
@@ -72,6 +80,9 @@ class Owned(Sealed):
 class Connectors(models.QuerySet["Connector"]):
     def visible_to(self, actor: Actor) -> Self:
         return self.filter(actor.scope(*READERS, teams=("team__name",), connector="name"))
+
+    def whole(self) -> Self:
+        return self.select_related("team").prefetch_related("operations")
 
     def reachable_by(self, team: str) -> Self:
         return self.filter(models.Q(team__name=team) | models.Q(shared_with__name=team)).distinct()

@@ -113,6 +113,32 @@ def test_applying_never_lifts_a_pause(gateway, shop, upstream):
     assert made.get()["error"]["type"] == "paused"
 
 
+def test_a_dry_run_set_during_a_pause_holds_once_it_is_lifted(gateway, shop, upstream):
+    made = shop(agent={"mode": "paused"})
+    gateway.apply(agents={made.agent.name: {"mode": "dry_run", "rules": [{"allow": made.write}]}})
+    gateway.switch(f"agents/{made.agent.name}/pause", paused=False)
+    assert (made.refund()["status"], upstream.count()) == ("simulated", 0)
+
+
+def test_applying_what_is_there_takes_as_few_queries_for_many_items_as_for_one(gateway, upstream):
+    from django.db import connection
+    from django.test.utils import CaptureQueriesContext
+
+    from reach_admin.config.actions import apply, rolled_back
+    from reach_admin.people.actor import Actor
+
+    def queries(count):
+        documents = [document(unique("orders"), upstream.url) for _ in range(count)]
+        config = {part: {k: v for one in documents for k, v in one[part].items()} for part in documents[0]}
+        with rolled_back():
+            apply(Actor.command_line(), config)
+            with CaptureQueriesContext(connection) as made:
+                assert not apply(Actor.command_line(), config).changes
+        return len(made)
+
+    assert queries(10) == queries(1)
+
+
 def test_a_connector_with_nothing_to_call_says_what_to_do(gateway):
     applied = gateway.apply(
         connectors={

@@ -27,17 +27,16 @@ def administered(actor: Actor, name: str) -> Agent:
     return row
 
 
-@transaction.atomic
 def save_agent(
     actor: Actor,
     name: str,
+    row: Agent | None,
     document: JsonObject,
     listings: Mapping[str, Listing],
     *,
     revision: int | None = None,
 ) -> Change | None:
-    Installation.locked()
-    row = Agent.objects.select_related("team").filter(name=name).first()
+    """A step of applying configuration, which holds the transaction and the lock, and has read the row."""
     if row:
         actor.require("admin", team=row.team.name)
     check_revision(row.revision if row else None, revision)
@@ -50,12 +49,13 @@ def save_agent(
     if problems := [*_role_problems(spec, team), *rule_problems(spec.rules, team, listings)]:
         raise Invalid(*problems)
     callback_changed = _take_callback(actor, row, spec, secret_kept=given != document)
-    adopt(row, team_named(actor, team), public(spec))
-    change = Change("agent", name, before, row.document(), callback_changed)
-    if change.before == change.after and not callback_changed:
+    was = row.configured
+    adopt(row, row.team if row.belongs_to(team) else team_named(actor, team), public(spec))
+    if row.configured == was and not callback_changed:
         return None
     row.revision = Installation.next_version()
-    row.save()
+    row.save(force_insert=before is None)
+    change = Change("agent", name, before, row.document(), callback_changed)
     change.record(actor, row.revision, team=team, agent=name)
     return change
 
@@ -81,6 +81,8 @@ def pause_agent(actor: Actor, name: str, *, paused: bool) -> None:
 
 
 def _role_problems(spec: AgentSpec, team: str) -> list[Problem]:
+    if not spec.roles:
+        return []
     owners = dict(Role.objects.filter(name__in=spec.roles).values_list("name", "team__name"))
     return [
         Problem(("roles", index), f"there is no role '{name}' that the team {team} may use")

@@ -1,5 +1,6 @@
 from django.contrib.contenttypes.models import ContentType
 from django.db import transaction
+from django.db.models import prefetch_related_objects
 from django.utils import timezone
 from guardian.models import UserObjectPermission
 
@@ -11,7 +12,7 @@ from reach_admin.errors import Invalid, NotFound, Problem
 from reach_admin.people.actor import Actor
 from reach_admin.people.models import DEFAULT_TEAM
 from reach_admin.registry import checks
-from reach_admin.registry.catalog import listings
+from reach_admin.registry.catalog import Listing
 from reach_admin.registry.changes import Change, adopt, check_revision, team_named
 from reach_admin.registry.models import Connector, Installation, Operation
 from reach_admin.registry.specs import ConnectorSpec
@@ -26,13 +27,19 @@ def administered(actor: Actor, name: str) -> Connector:
     return row
 
 
-@transaction.atomic
 def save_connector(
-    actor: Actor, name: str, spec: ConnectorSpec, *, prune: bool, revision: int | None = None
+    actor: Actor,
+    name: str,
+    row: Connector | None,
+    spec: ConnectorSpec,
+    *,
+    prune: bool,
+    revision: int | None = None,
 ) -> Change | None:
-    """Without `prune`, stored operations that the spec does not name are kept."""
-    Installation.locked()
-    row = Connector.objects.select_related("team").filter(name=name).first()
+    """A step of applying configuration, which holds the transaction and the lock, and has read the row.
+
+    Without `prune`, stored operations that the spec does not name are kept.
+    """
     if row and not prune and "shared_with" in row.definition.keys() - spec.model_fields_set:
         spec = spec.model_copy(update={"shared_with": row.definition["shared_with"]})
     _authorise(actor, row, spec)
@@ -43,15 +50,18 @@ def save_connector(
 
     definition = {**public(spec), "settings": public(settings)}
     operations: JsonObject = definition.pop("operations", {})
-    adopt(row, team_named(actor, spec.team), definition)
-    row.save()
-    row.shared_with.set([team_named(actor, team) for team in spec.shared_with])
-    _store_operations(row, operations, prune=prune)
-
-    change = Change("connector", name, before, row.document(), secrets_changed)
-    if change.before == change.after and not secrets_changed:
+    was, team = row.configured, spec.team or DEFAULT_TEAM
+    adopt(row, row.team if row.belongs_to(team) else team_named(actor, team), definition)
+    if before is None:
+        row.save(force_insert=True)
+    if not (_store_operations(row, operations, prune=prune) or row.configured != was or secrets_changed):
         return None
-    checks.check_operations(listings([name])[name])
+    if (before or {}).get("shared_with", []) != spec.shared_with:
+        row.shared_with.set([team_named(actor, other) for other in spec.shared_with])
+    row.refresh_from_db(fields=["operations"])
+    prefetch_related_objects([row], "operations")
+    checks.check_operations(Listing(row))
+    change = Change("connector", name, before, row.document(), secrets_changed)
     publish(actor, row, change)
     return change
 
@@ -115,22 +125,26 @@ def _secrets(settings: Settings) -> list[str]:
     return [secret.reference for secret in secrets_in(settings) if secret.source != "plain"]
 
 
-def _store_operations(row: Connector, definitions: JsonObject, *, prune: bool) -> None:
-    stored = {one.name: one for one in row.operations.all()}
+def _store_operations(row: Connector, definitions: JsonObject, *, prune: bool) -> bool:
+    """Returns whether any changed."""
+    stored, changed = {one.name: one for one in row.operations.all()}, False
     # An adjustment to a builtin that is no longer offered would turn into an operation without a binding.
     dropped_builtins = driver_class(row.kind).builtins.keys() - row.definition.get("builtins", ())
     for name, one in stored.items():
         if name not in definitions:
             if one.definition is not None and (prune or name in dropped_builtins):
                 _remove(one)
+                changed = True
         elif one.definition != definitions[name]:
             one.definition = definitions[name]
             one.save()
-    Operation.objects.bulk_create(
+            changed = True
+    added = Operation.objects.bulk_create(
         Operation(connector=row, name=name, definition=definition)
         for name, definition in definitions.items()
         if name not in stored
     )
+    return changed or bool(added)
 
 
 def _remove(one: Operation) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
-from connectors import Json, JsonObject
+from connectors import Json, JsonObject, jsonwalk
 from reach_admin.jobs.outcomes import Failure
 
 LARGEST_BODY = 2**20
@@ -62,15 +62,12 @@ def parse(body: Json) -> Ask:
 
 def check_values(value: Json, room: int = DEEPEST) -> None:
     """Refuse what the rules, Postgres or the upstream would read otherwise than it is written."""
-    if type(value) is str:
-        if _UNUSABLE.search(value):
-            raise Failure("invalid_arguments", "Text may not hold a NUL character or a lone surrogate.")
-    elif isinstance(value, dict | list):
-        if not room:
-            raise Failure("malformed", f"The body is nested past {DEEPEST} levels.")
-        for item in (*value, *value.values()) if isinstance(value, dict) else value:
-            check_values(item, room - 1)
-    elif type(value) is float and not math.isfinite(value):
+    names, leaves, depth = jsonwalk.parts(value)
+    if depth > room:
+        raise Failure("malformed", f"The body is nested past {DEEPEST} levels.")
+    if _UNUSABLE.search("".join([*names, *[one for one in leaves if type(one) is str]])):
+        raise Failure("invalid_arguments", "Text may not hold a NUL character or a lone surrogate.")
+    if not all(map(math.isfinite, [one for one in leaves if type(one) is float])):
         raise Failure("invalid_arguments", "A number must be finite.")
 
 

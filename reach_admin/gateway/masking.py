@@ -31,14 +31,14 @@ class Mask:
             for name, item in value.items():
                 if self._any_name or name in self._names:
                     copy[name] = self._field(name, item, active, from_root)
-                elif isinstance(item, _NESTED) or (isinstance(item, str) and ("{" in item or "[" in item)):
+                elif ("{" in item or "[" in item) if isinstance(item, str) else isinstance(item, _NESTED):
                     copy[name] = self._masked(item, from_root)
             return copy
         if isinstance(value, _NESTED):
             if self._any_index:
                 return [self._field(str(index), item, active, active) for index, item in enumerate(value)]
             return [self._masked(item, active) for item in value]
-        if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        if isinstance(value, str) and value != MASKED and value.lstrip().startswith(("{", "[")):
             with suppress(ValueError):
                 before = len(self.removed)
                 inner = self._masked(jsontext.loads(value.encode()), active)

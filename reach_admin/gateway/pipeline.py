@@ -140,7 +140,7 @@ async def _recorded_outcome(call: Call) -> Outcome:
             return await record_failure(call, conflict)
         if call.job and failure.type == "unavailable":
             return await postpone(call, Postponed("the gateway's database", 1))
-        if call.job and call.in_doubt:
+        if call.job:
             await explain_refusal(call, failure)
         outcome = await _fall_back(call, failure)
         if outcome is None:

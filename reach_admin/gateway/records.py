@@ -112,8 +112,11 @@ def _asked(call: Call) -> JsonObject:
 
 
 def _answered(call: Call, outcome: Outcome) -> JsonObject:
-    if outcome.error:
-        return {"error": outcome.error}
+    if error := outcome.error:
+        if _size(error) > LARGEST_RESULT:
+            stage = {"stage": error["details"].get("stage")}
+            error = {**error, "message": "This error was too large to keep.", "details": stage}
+        return {"error": error}
     results = {"result": call.result.data if call.result else outcome.data}
     if outcome.data is not results["result"]:
         results["given"] = outcome.data

@@ -13,6 +13,7 @@ from reach_admin.access.models import Key
 from reach_admin.gateway import sessions
 from reach_admin.gateway.ask import LARGEST_BODY, check_values
 from reach_admin.gateway.call import Call, Origin
+from reach_admin.gateway.flows.sensitivity import sensitive_paths
 from reach_admin.gateway.snapshot import Snapshot
 from reach_admin.gateway.watcher import Watcher
 from reach_admin.jobs.outcomes import Failure
@@ -84,6 +85,8 @@ async def resolve(call: Call) -> None:
     if tool is None:
         raise _unknown_operation(call)
     call.tool, call.resolved = tool, True
+    if tool.listing.row.kind == "flow":
+        call.inherited_paths = [*call.inherited_paths, *sensitive_paths(tool, snapshot.listings)]
     call.upstream = call.runtime.upstreams.get(tool.listing, snapshot)
     call.upstream.calls += 1
 

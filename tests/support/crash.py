@@ -186,13 +186,7 @@ class CrashTest:
             )
             with suppress(psutil.Error):
                 target = chance.choice(running)
-                family = [target, *target.children()]
-                web_workers = (
-                    [one for one in family[1:] if "--multiprocessing-fork" in one.cmdline()]
-                    if part == "web"
-                    else []
-                )
-                for process in [chance.choice(web_workers)] if web_workers else family:
+                for process in [target, *target.children()]:
                     with suppress(psutil.NoSuchProcess):
                         process.kill()
                 self.killed[part] += 1

@@ -12,6 +12,7 @@ from reach_admin.errors import Invalid, NotFound, Problem
 from reach_admin.people.actor import Actor
 from reach_admin.people.models import DEFAULT_TEAM
 from reach_admin.registry import checks
+from reach_admin.registry.actions.names import check_reuse
 from reach_admin.registry.catalog import Listing
 from reach_admin.registry.changes import Change, adopt, check_revision, team_named
 from reach_admin.registry.models import Connector, Installation, Operation
@@ -42,10 +43,11 @@ def save_connector(
     """
     if row and not prune and "shared_with" in row.definition.keys() - spec.model_fields_set:
         spec = spec.model_copy(update={"shared_with": row.definition["shared_with"]})
-    _authorise(actor, row, spec)
+    _authorise(actor, name, row, spec)
     check_revision(row.revision if row else None, revision)
     before = row.document() if row else None
     row = row or Connector(name=name, kind=spec.kind)
+    address = row.address
     settings, secrets_changed = _take_settings(actor, row, spec)
 
     definition = {**public(spec), "settings": public(settings)}
@@ -61,7 +63,7 @@ def save_connector(
     row.refresh_from_db(fields=["operations"])
     prefetch_related_objects([row], "operations")
     checks.check_operations(Listing(row))
-    change = Change("connector", name, before, row.document(), secrets_changed)
+    change = Change("connector", name, before, row.document(), secrets_changed, (address, row.address))
     publish(actor, row, change)
     return change
 
@@ -86,10 +88,11 @@ def publish(actor: Actor, row: Connector, change: Change) -> None:
     change.record(actor, row.revision, team=row.team.name, connector=row.name)
 
 
-def _authorise(actor: Actor, row: Connector | None, spec: ConnectorSpec) -> None:
+def _authorise(actor: Actor, name: str, row: Connector | None, spec: ConnectorSpec) -> None:
     team = spec.team or DEFAULT_TEAM
     if row is None:
         actor.require("admin", team=team)
+        check_reuse(actor, name, team)
         return
     actor.require("admin", team=row.team.name, connector=row.name)
     if team != row.team.name or spec.shared_with != row.definition.get("shared_with", []):

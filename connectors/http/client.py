@@ -1,21 +1,22 @@
-"""One HTTP exchange over the guarded transport, with a reply of bounded size."""
+"""One HTTP exchange over the guarded session, with a reply of bounded size."""
 
 import ssl
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, cast
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import aiohttp
-import httpx
 from multidict import CIMultiDict
 from yarl import URL
 
 from connectors.errors import Unreachable
 from connectors.host import Host, HostAccess
-from connectors.transport import guarded_transport, translate
+from connectors.transport import guarded_session, translate
 
-_NETWORK_ERRORS = (httpx.HTTPError, aiohttp.ClientError, OSError)
+_NETWORK_ERRORS = (aiohttp.ClientError, OSError)
+_AUTOMATIC_HEADERS = ("User-Agent", "Accept", "Accept-Encoding", "Content-Type")
 _MAX_FAILURE_BYTES = 64 * 1024
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
@@ -52,54 +53,51 @@ class Reply:
         return self.headers.get(name, b"").decode(errors="replace")
 
 
-class _Outgoing:
-    """What the transport reads of an httpx.Request, whose constructor would parse all of it again."""
-
-    __slots__ = ("content", "extensions", "headers", "method", "url")
-
-    def __init__(self, message: Message, timeout: float) -> None:
-        self.method = message.method
-        self.url = URL(message.origin + message.target, encoded=True)
-        self.headers = message.headers
-        self.content = message.body
-        # Giving up before the caller does is what tells "never sent" from "unknown".
-        self.extensions = {"timeout": {"connect": timeout / 2}}
+class Proxy(NamedTuple):
+    origin: URL
+    token: str | None
+    """For basic authentication."""
 
 
 class Client:
     """Build it on the event loop that will use it."""
 
-    def __init__(
-        self, host: Host, tls: ssl.SSLContext | None = None, proxy: httpx.Proxy | None = None
-    ) -> None:
-        self._host = host
-        self._proxied = proxy is not None
+    def __init__(self, host: Host, tls: ssl.SSLContext | None = None, proxy: Proxy | None = None) -> None:
+        self._host, self._proxy = host, proxy
         self._guarded_origins: set[str] = set()
-        self._transport = guarded_transport(host, tls, proxy)
+        self._session = guarded_session(host, tls)
 
     async def send(self, message: Message, timeout: float, limit: int) -> Reply:
-        if self._proxied and message.origin not in self._guarded_origins:
+        if self._proxy and message.origin not in self._guarded_origins:
             await self._guard_behind_proxy(message.origin)
-        request = cast(httpx.Request, _Outgoing(message, timeout))
         try:
-            response = await self._transport.handle_async_request(request)
+            response = await self._session.request(
+                message.method,
+                URL(message.origin + message.target, encoded=True),
+                data=message.body or None,
+                skip_auto_headers=_AUTOMATIC_HEADERS,
+                allow_redirects=False,
+                auto_decompress=False,
+                # Giving up before the caller does is what tells "never sent" from "unknown".
+                timeout=_connecting_within(timeout / 2),
+                **(_through(self._proxy, message) if self._proxy else {"headers": message.headers}),
+            )
         except _NETWORK_ERRORS as error:
             # The cause is dropped because its text may hold the URL, and with it an API key.
             raise translate(error) from None
-        reply = Reply(response.status_code, {name.lower(): value for name, value in response.headers.raw})
-        stream = cast(httpx.AsyncByteStream, response.stream)
+        reply = Reply(response.status, {name.lower(): value for name, value in response.raw_headers})
         try:
-            await _read(stream, reply, limit if reply.status < 300 else _MAX_FAILURE_BYTES)
+            await _read(response.content, reply, limit if reply.status < 300 else _MAX_FAILURE_BYTES)
         except zlib.error:
             reply.flaw = "cannot be decompressed"
         except _NETWORK_ERRORS:
             reply.flaw, reply.broke = "broke off before its end", True
         finally:
-            await stream.aclose()
+            response.release()
         return reply
 
     async def close(self) -> None:
-        await self._transport.aclose()
+        await self._session.close()
 
     async def _guard_behind_proxy(self, origin: str) -> None:
         """The socket guard sees only the proxy. A name that the proxy alone resolves is its to judge."""
@@ -110,11 +108,24 @@ class Client:
         self._guarded_origins.add(origin)
 
 
-async def _read(stream: httpx.AsyncByteStream, reply: Reply, limit: int) -> None:
+@lru_cache(maxsize=256)
+def _connecting_within(seconds: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(connect=seconds)
+
+
+def _through(proxy: Proxy, message: Message) -> dict[str, Any]:
+    """The proxy's credential opens a tunnel, and must not travel inside it. Plain HTTP has no tunnel."""
+    own = {"Proxy-Authorization": f"Basic {proxy.token}"} if proxy.token else {}
+    if message.origin.startswith("https:"):
+        return {"proxy": proxy.origin, "proxy_headers": own, "headers": message.headers}
+    return {"proxy": proxy.origin, "headers": [*message.headers.items(), *own.items()]}
+
+
+async def _read(stream: aiohttp.StreamReader, reply: Reply, limit: int) -> None:
     coding = reply.headers.get(b"content-encoding", b"").strip().lower()
     inflater = _Inflater(coding) if coding in (b"gzip", b"x-gzip", b"deflate") else None
     chunks, size, received = [], 0, 0
-    async for chunk in stream:
+    while chunk := await stream.readany():
         if coding in (b"br", b"zstd", b"compress"):
             reply.flaw = f"is compressed with {coding.decode()}, which was not asked for"
             return
@@ -134,7 +145,7 @@ async def _read(stream: httpx.AsyncByteStream, reply: Reply, limit: int) -> None
 
 
 class _Inflater:
-    """Decompresses no more than it is asked for, which httpx's own decoders cannot promise."""
+    """Decompresses no more than it is asked for, so that a small reply cannot fill the memory."""
 
     def __init__(self, coding: bytes) -> None:
         self._coding = coding

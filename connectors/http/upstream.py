@@ -3,7 +3,6 @@
 from functools import lru_cache
 from urllib.parse import quote, urlencode
 
-import httpx
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -11,7 +10,7 @@ from connectors.base import Context
 from connectors.errors import Misconfigured
 from connectors.host import Host
 from connectors.http.auth.base import Authenticator, as_it_travels, basic_token, header_text
-from connectors.http.client import Client, Message, Reply
+from connectors.http.client import Client, Message, Proxy, Reply
 from connectors.http.plan import FixedNames, Plan
 from connectors.http.settings import HttpSettings, proxy_url
 from connectors.secrets import secrets_in
@@ -118,14 +117,14 @@ class Upstream:
                 added = [pair for pair in value.split("; ") if pair.partition("=")[0] not in taken]
                 headers[name] = "; ".join([ours, *added])
 
-    def _read_proxy(self) -> httpx.Proxy | None:
+    def _read_proxy(self) -> Proxy | None:
         if self._settings.proxy is None:
             return None
         try:
             url = proxy_url(self._settings.proxy.reveal(self._host))
         except ValueError as error:
             raise Misconfigured(f"The proxy setting is wrong: {error}.") from None
-        return httpx.Proxy(str(url.origin()), auth=(url.user, url.password or "") if url.user else None)
+        return Proxy(url.origin(), basic_token(url.user, url.password or "") if url.user else None)
 
     def _fixed_secrets(self) -> list[str]:
         settings = self._settings
@@ -133,8 +132,8 @@ class Upstream:
         texts = [text.strip() for secret in secrets for text in secret.hidden_texts(self._host)]
         # An upstream may echo the token of "Bearer TOKEN" alone.
         texts += [text.split()[-1] for text in texts if " " in text]
-        if self._proxy and self._proxy.auth:
-            texts.append(basic_token(*self._proxy.auth))
+        if self._proxy and self._proxy.token:
+            texts.append(self._proxy.token)
         return [form for text in texts for form in as_it_travels(text)]
 
 

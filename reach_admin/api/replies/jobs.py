@@ -8,6 +8,12 @@ from reach_admin.api.replies.base import Cause, Reply
 from reach_admin.audit.filters import Status
 
 
+class JobError(Reply):
+    type: str
+    meaning: str
+    upstream_status: int | str | None
+
+
 class JobHeading(Reply):
     call_id: UUID
     status: Status
@@ -22,15 +28,6 @@ class JobHeading(Reply):
     expires_at: datetime
     can_approve: bool
     can_settle: bool
-
-
-class JobError(Reply):
-    type: str
-    meaning: str
-    upstream_status: int | str | None
-
-
-class Troubled(JobHeading):
     error: JobError | None
 
 
@@ -47,7 +44,7 @@ class EarlierCall(Reply):
     status: Status
 
 
-class JobDetails(Troubled):
+class JobDetails(JobHeading):
     payload: JsonObject | None
     """Exact for those who decide, and redacted for other readers."""
     asked: JsonObject | None

@@ -28,6 +28,7 @@ class Token(Reply):
     state: CredentialState
     created_at: datetime
     expires_at: datetime
+    last_used_at: datetime | None
 
 
 class IssuedToken(Reply):

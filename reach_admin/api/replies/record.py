@@ -116,6 +116,7 @@ class Proof(Reply):
 
 
 class Verified(Reply):
+    id: int
     ok: bool
     finished_at: datetime
     seconds: float
@@ -124,10 +125,15 @@ class Verified(Reply):
     archived: int
     problem: str | None
     entry_id: int | None
+    problems: list[str]
+    acknowledged: int
+    """How many findings it passed over, because an auditor had acknowledged them."""
+    acknowledged_by: str | None
 
 
 class Verification(Reply):
     latest: Verified | None
+    unacknowledged: Verified | None
     verifying: bool
     deliveries: list[Delivery]
 

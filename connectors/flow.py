@@ -6,10 +6,9 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Self
 
-import jmespath
 from pydantic import Field, StringConstraints, model_validator
 
-from connectors import placeholders
+from connectors import placeholders, selectors
 from connectors.base import Context, Driver, Model, Probe, Request, Result, Settings
 from connectors.errors import Misconfigured
 from connectors.jsontext import Json, JsonObject
@@ -17,7 +16,8 @@ from connectors.jsontext import Json, JsonObject
 SELECT = "$select"
 VARIABLES = ("payload", "steps")
 StepName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$")]
-_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`"""
+# A quote that is never closed runs to the end, or the search would start again at each one inside it.
+_QUOTED = r"""'(?:\\.|[^'\\])*'?|"(?:\\.|[^"\\])*"?|`[^`]*`?"""
 _STEP_NAMED = re.compile(rf"{_QUOTED}|(?<![\w.])(steps)\b(?:\s*\.\s*(\w+))?")
 
 
@@ -47,10 +47,7 @@ def _steps_in(expression: str) -> set[str]:
 
 def _steps_used(template: Json) -> set[str]:
     for expression in selections(template):
-        try:
-            jmespath.compile(expression)
-        except ValueError as error:
-            raise ValueError(f"not a JMESPath expression: {str(error).splitlines()[0]}") from None
+        selectors.checked(expression)
     paths = (name.split(".") for name in placeholder_names(template))
     named = {path[1] for path in paths if path[0] == "steps" and len(path) > 1}
     return named.union(*map(_steps_in, selections(template)))

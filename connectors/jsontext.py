@@ -51,7 +51,9 @@ def _check_depth(value: Json) -> None:
 
 
 def _exact_fraction(text: str) -> float | Decimal:
-    rounded, exact = float(text), Decimal(text)
+    if not (rounded := float(text)) and "e" in text.lower():
+        return rounded  # Its exponent may be past what a Decimal holds.
+    exact = Decimal(text)
     return rounded if Decimal(repr(rounded)) == exact else exact
 
 

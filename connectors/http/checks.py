@@ -10,7 +10,7 @@ from connectors.http.fields import is_agents_header
 from connectors.http.route import Route
 from connectors.jsontext import JsonObject
 
-_GRAPHQL_NOISE = re.compile(r'"""[\s\S]*?"""|"(?:[^"\\\n]|\\.)*"|#[^\n]*')
+_GRAPHQL_NOISE = re.compile(r'"""[\s\S]*?"""|"(?:[^"\\\n]|\\.)*"?|#[^\n]*')
 _GRAPHQL_MUTATION = re.compile(r"(?:\A|\})[\s,]*mutation\b\s*\w*\s*[({@]")
 _MARK = "reach-placeholder"
 

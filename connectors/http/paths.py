@@ -1,12 +1,12 @@
 """Paths under a connector's URL: their one canonical spelling, and which of them may be requested."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
 from connectors import wildcards
 from connectors.errors import Forbidden, InvalidArguments
+from connectors.unicode import normalised
 
 SAFE_IN_PATH = "/:@!$&'()*+,="
 """Besides letters, digits and `_.-~`."""
@@ -35,7 +35,7 @@ def normalise(path: str) -> str:
                 raise _invalid("may not climb out of the connector's URL with ..")
             segments.pop()
         elif segment not in ("", "."):
-            if _AMBIGUOUS.search(unicodedata.normalize("NFKC", segment)):
+            if _AMBIGUOUS.search(normalised("NFKC", segment)):
                 raise _invalid(
                     "may not hold a control character, a semicolon, a backslash, an encoded slash, "
                     "a segment of dots, or twice-encoded text"
@@ -52,7 +52,7 @@ def loosely(path: str) -> list[str]:
     """The segments as the most forgiving server would read them. Only refusals compare this form."""
     if _PLAIN.fullmatch(path):
         return path[1:].lower().split("/")
-    text = unicodedata.normalize("NFKC", unquote(path)).upper().casefold()
+    text = normalised("NFKC", unquote(path)).upper().casefold()
     segments = (segment.partition(";")[0].strip().rstrip(". ") for segment in text.split("/"))
     return [segment for segment in segments if segment]
 

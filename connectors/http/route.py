@@ -1,7 +1,6 @@
 """A declared operation, worked out once, that turns arguments into a request."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, quote, unquote
 
@@ -13,6 +12,7 @@ from connectors.http.binding import STYLES, Argument, Binding, Place
 from connectors.http.fields import CONTROL_CHARACTER
 from connectors.http.plan import FixedNames, Plan, folded
 from connectors.jsontext import Json, JsonObject, dumps
+from connectors.unicode import normalised
 
 _WITHOUT_BODY = ("GET", "HEAD", "DELETE", "OPTIONS")
 _DOT_SEGMENT = re.compile(r"(?:\A|/)[. ]+(?:[/;]|\Z)")
@@ -186,11 +186,13 @@ def _segment(argument: str, slot: Slot, value: Json) -> str:
     if text.isalnum():
         return text
     # Some servers decode twice or fold Unicode before they route, so judge what they would see.
-    seen = unicodedata.normalize("NFKC", unquote(unquote(text))).replace("\\", "/")
+    seen = normalised("NFKC", unquote(unquote(text))).replace("\\", "/")
     if not seen.strip() or value is None or value == "":
         problem = "may not be empty"
     elif _DOT_SEGMENT.search(seen) or CONTROL_CHARACTER.search(seen):
         problem = "may not be . or .., nor hold a control character"
+    elif slot.style != "matrix" and "/;" in f"/{seen}":
+        problem = "may not start with a semicolon, which some servers read as an empty segment"
     elif "/" in seen and slot.spec.slashes == "refuse":
         problem = "is one segment of a path and may not hold a slash"
     elif "" in seen.split("/") and slot.spec.slashes == "keep":

@@ -13,6 +13,7 @@ from connectors.sql.catalog import Catalog, Column
 from connectors.sql.outline import Reference
 from connectors.sql.statement import Statement, Table
 from connectors.sql.tokens import fold, quote
+from connectors.unicode import normalised
 from connectors.wildcards import matches, matches_any
 
 # Each is another name for an integer primary key.
@@ -24,7 +25,7 @@ def _loosely(name: str) -> str:
     """MySQL may ignore accents as well as case in a column's name."""
     if name.isascii():
         return name.lower()
-    letters = unicodedata.normalize("NFKD", name.upper().casefold())
+    letters = normalised("NFKD", name.upper().casefold())
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 

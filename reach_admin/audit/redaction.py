@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import TypeAlias
 from urllib.parse import quote, quote_plus
@@ -11,6 +12,8 @@ from connectors.jsontext import Json
 from reach_admin import tokens
 
 REDACTED = "[redacted]"
+# No JSON text holds a lone surrogate. A secret may be a part of REDACTED, which would then multiply.
+_GAP = "\ud800"
 SENSITIVE_ENDINGS = (
     *("passwd", "passphrase", "secret", "apikey", "privatekey", "secretkey", "accesskey"),
     *("token", "authorization", "cookie", "credential", "credentials"),
@@ -45,7 +48,8 @@ def is_sensitive_name(name: str) -> bool:
 def redact(value: Json, paths: Paths, removed: list[Json]) -> Json:
     """The value without its sensitive fields, which are added to `removed`. The original is unchanged.
 
-    A path matches at any depth and through arrays, so wrapping a record in a list does not expose it.
+    A path matches at any depth and through arrays, so wrapping a record in a list does not expose it. Nor
+    does carrying it as JSON text, as most MCP servers do.
     """
     if not paths and not _has_sensitive_name(value):
         return value
@@ -59,8 +63,13 @@ def _has_sensitive_name(value: Json) -> bool:
             return True
         value = value.values()
     elif type(value) is not list:
-        return False
-    return any(map(_has_sensitive_name, [item for item in value if type(item) in _NESTED]))
+        return _may_be_json(value)
+    nested = [item for item in value if type(item) in _NESTED or (type(item) is str and "{" in item)]
+    return any(map(_has_sensitive_name, nested))
+
+
+def _may_be_json(value: Json) -> bool:
+    return type(value) is str and value.lstrip().startswith(("{", "["))
 
 
 def _redact(value: Json, active: list[Paths], root: Paths, removed: list[Json]) -> Json:
@@ -70,6 +79,12 @@ def _redact(value: Json, active: list[Paths], root: Paths, removed: list[Json]) 
         ]
     if type(value) is dict:
         return {name: _redact_item(name, item, active, root, removed) for name, item in value.items()}
+    if _may_be_json(value):
+        found: list[Json] = []
+        with suppress(ValueError, RecursionError):
+            inner = _redact(jsontext.loads(value.encode()), active, root, found)
+            removed += found
+            return jsontext.as_text(inner) if found else value
     return value
 
 
@@ -80,10 +95,12 @@ def _redact_item(
     if item is not None and (None in below or (not in_list and is_sensitive_name(name))):
         removed.append(item)
         return REDACTED
-    if type(item) not in _NESTED:
+    if type(item) not in _NESTED and not _may_be_json(item):
         return item
     # A path may name a list's items or pass over them, and may begin again at any object.
     onward = [*filter(None, below), *(active if in_list else [root])] if root else []
+    if len(onward) > 2:  # Each tree once, or nested lists would multiply them.
+        onward = list({id(tree): tree for tree in onward}.values())
     return _redact(item, onward, root, removed)
 
 
@@ -132,8 +149,8 @@ class Scrubber:
         if not isinstance(value, str):
             return REDACTED if str(value) in self._spellings else value
         for spelling in self._spellings:
-            value = value.replace(spelling, REDACTED)
-        return tokens.PATTERN.sub(REDACTED, value)
+            value = value.replace(spelling, _GAP)
+        return tokens.PATTERN.sub(_GAP, value).replace(_GAP, REDACTED)
 
 
 def _as_in_json(text: str) -> str:

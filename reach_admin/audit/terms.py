@@ -1,8 +1,9 @@
 """The words by which a call can be found."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
+
+from connectors.unicode import normalised
 
 LONGEST_TERM = 64
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
@@ -13,7 +14,7 @@ def words(texts: Iterable[str]) -> list[str]:
     """Lower-case words. Chinese has no spaces, so it gives each character and each adjacent pair."""
     found: dict[str, None] = {}
     for text in texts:
-        for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", text).casefold()):
+        for unspaced, word in _RUN.findall(normalised("NFKC", text).casefold()):
             if word:
                 found[word[:LONGEST_TERM]] = None
             else:

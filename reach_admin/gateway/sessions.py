@@ -1,5 +1,6 @@
 """Sessions: private to their agent, shared by every process, and forgotten when idle."""
 
+import re
 from typing import NamedTuple
 
 from connectors import Json, JsonObject, jsontext
@@ -13,6 +14,7 @@ from reach_admin.registry.installation import Sessions as SessionPolicy
 REFERENCE = "$session"
 LARGEST_VALUE = 2**20
 MOST_REFERENCES = 50
+_INDEX = re.compile("[0-9]{1,9}")
 _LIVE = "SELECT name FROM reach_session WHERE name = %s AND expires_at > now()"
 _VALUES = f"SELECT name, sealed FROM reach_session_value WHERE session = ({_LIVE})"
 _SAVE = f"""
@@ -117,8 +119,8 @@ def resolved(value: Json, saved: JsonObject) -> Json:
 def value_at(path: str, found: Json) -> Json:
     """By a dotted path of names and indexes. Raises LookupError, which says what is there instead."""
     for step in path.split("."):
-        if isinstance(found, list) and step.isascii() and step.isdigit() and int(step[:9]) < len(found):
-            found = found[int(step[:9])]
+        if isinstance(found, list) and _INDEX.fullmatch(step) and int(step) < len(found):
+            found = found[int(step)]
         elif isinstance(found, dict) and step in found:
             found = found[step]
         else:

@@ -5,9 +5,17 @@ from itertools import islice
 
 import jsonschema_rs
 
-from connectors import Json, JsonObject
+from connectors import Json, JsonObject, jsontext
+from reach_admin.registry import metering
 
 MOST_PROBLEMS = 10
+_LARGEST_FULLY_EXPLAINED = 20_000
+_TO_CHECK, _TO_CHECK_A_BYTE, _TO_EXPLAIN = 10_000_000, 100, 300_000
+_WITH_IF = (
+    jsonschema_rs.Draft7Validator,
+    jsonschema_rs.Draft201909Validator,
+    jsonschema_rs.Draft202012Validator,
+)
 _SAYS_WHAT_ELSE = ("additionalProperties", "unevaluatedProperties")
 _COMPOSED = ("allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas")
 
@@ -17,10 +25,10 @@ class ArgumentSchema:
         """Raises ValueError if the schema is not valid."""
         self.schema = closed(schema)
         try:
-            # Masked, because a message that quoted a value would carry it past redaction.
-            self._validator = jsonschema_rs.validator_for(
-                self.schema, offline=True, validate_formats=True, mask="the value"
-            )
+            self._validator = _compiled(self.schema)
+            self._is_metered = isinstance(self._validator, _WITH_IF) and metering.is_recursive(self.schema)
+            if self._is_metered:
+                self._validator = _compiled(metering.metered(self.schema), {metering.KEYWORD: metering.Meter})
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             raise ValueError(f"not a usable JSON Schema: {str(error).splitlines()[0]}") from None
 
@@ -30,12 +38,39 @@ class ArgumentSchema:
         return filled
 
     def problems(self, payload: JsonObject) -> list[JsonObject]:
-        if self._validator.is_valid(payload):
-            return []
+        if not self._is_metered:
+            return [] if self._validator.is_valid(payload) else self._explained(payload)
+        problem = "they are nested too deeply to be checked against this schema"
+        try:
+            with metering.allowance(_TO_CHECK + _TO_CHECK_A_BYTE * len(jsontext.dumps(payload))):
+                is_valid = self._validator.is_valid(payload)
+            problem = "they do not fit the schema, and are too large or too deeply nested to say where"
+            with metering.allowance(_TO_EXPLAIN):
+                return [] if is_valid else self._explained(payload)
+        except metering.Exhausted:
+            return [{"argument": "", "problem": problem}]
+
+    def _explained(self, payload: JsonObject) -> list[JsonObject]:
+        errors = []
+        if len(jsontext.dumps(payload)) <= _LARGEST_FULLY_EXPLAINED:
+            errors = list(islice(self._validator.iter_errors(payload), MOST_PROBLEMS))
+        else:
+            # The library finds every error before it gives the first, which takes seconds for a long list.
+            try:
+                self._validator.validate(payload)
+            except jsonschema_rs.ValidationError as first:
+                errors = [first]
         return [
             {"argument": ".".join(map(str, error.instance_path)), "problem": error.message[:500]}
-            for error in islice(self._validator.iter_errors(payload), MOST_PROBLEMS)
+            for error in errors
         ]
+
+
+def _compiled(schema: JsonObject, keywords: JsonObject | None = None) -> jsonschema_rs.Validator:
+    # Masked, because a message that quoted a value would carry it past redaction.
+    return jsonschema_rs.validator_for(
+        schema, offline=True, validate_formats=True, mask="the value", keywords=keywords
+    )
 
 
 def closed(schema: JsonObject) -> JsonObject:
@@ -104,7 +139,8 @@ def _canonical(value: Json, schema: Json, root: JsonObject) -> Json:
     if not isinstance(schema, dict):
         return value
     if "$ref" in schema:
-        schema = {**root.get("$defs", {}).get(schema["$ref"].removeprefix("#/$defs/"), {}), **schema}
+        target = root.get("$defs", {}).get(schema["$ref"].removeprefix("#/$defs/"))
+        schema = target | schema if isinstance(target, dict) else schema
     if type(value) is dict and (properties := schema.get("properties")):
         filled = {name: _canonical(item, properties.get(name), root) for name, item in value.items()}
         for name, declared in properties.items():

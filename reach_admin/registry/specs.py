@@ -3,12 +3,9 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-import jmespath
-from jmespath.exceptions import JMESPathError
-from jmespath.functions import Functions
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from connectors import JsonObject, Model
+from connectors import JsonObject, Model, selectors
 from connectors.base import Effect
 
 DAY = 86400
@@ -18,22 +15,6 @@ Mode = Literal["live", "dry_run", "paused"]
 Route = Literal["direct", "queue", "auto"]
 
 
-def _checked_jmespath(expression: str) -> str:
-    try:
-        _check_functions(jmespath.compile(expression).parsed)
-    except JMESPathError as error:
-        raise ValueError(f"not a JMESPath expression: {str(error).splitlines()[0]}") from None
-    return expression
-
-
-def _check_functions(node: Any) -> None:
-    if isinstance(node, dict):
-        if node["type"] == "function_expression" and not hasattr(Functions, f"_func_{node['value']}"):
-            raise ValueError(f"JMESPath has no function {node['value']}()")
-        for child in node["children"]:
-            _check_functions(child)
-
-
 def _checked_path(path: str) -> str:
     # Written in another notation it would match nothing, and the field would be left in the open.
     if re.search(r"\[[\d*]*\]|^\$\.|^\s|\s$", path) or "" in path.split("."):
@@ -41,7 +22,7 @@ def _checked_path(path: str) -> str:
     return path
 
 
-Selector = Annotated[str, AfterValidator(_checked_jmespath)]
+Selector = Annotated[str, AfterValidator(selectors.checked)]
 FieldPath = Annotated[str, AfterValidator(_checked_path)]
 
 

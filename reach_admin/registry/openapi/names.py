@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections import Counter
 
+from connectors.unicode import normalised
+
 _MAX = 64
 _SAFE = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -17,9 +19,7 @@ def slug(name: str) -> str:
     """May be empty, as for a name in Chinese."""
     if is_safe(name):
         return name
-    unaccented = "".join(
-        char for char in unicodedata.normalize("NFKD", name) if not unicodedata.combining(char)
-    )
+    unaccented = "".join(char for char in normalised("NFKD", name) if not unicodedata.combining(char))
     plain = re.sub(r"[^A-Za-z0-9-]+", "_", unaccented).strip("_")
     return plain if len(plain) <= _MAX else f"{plain[: _MAX - 7]}_{digest(name)}"
 

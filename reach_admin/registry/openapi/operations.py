@@ -117,7 +117,7 @@ class Translator:
         if any(name.startswith("application/json") for name in offered):
             return None
         return next(
-            (name for name in offered if re.fullmatch(r"application/vnd\.[ -~]*\+json[ -~]*", name)), None
+            (name for name in offered if re.fullmatch(r"(?=[ -~]*\Z)application/vnd\..*\+json.*", name)), None
         )
 
 

@@ -1,10 +1,11 @@
 """Text as search terms: English stems, and Chinese characters and their pairs."""
 
 import re
-import unicodedata
 from functools import lru_cache
 
 import Stemmer  # type: ignore[import-not-found]
+
+from connectors.unicode import normalised
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _RUN = re.compile(f"([{_CJK}]+)|([^\\W\\d_{_CJK}]{{1,40}}|\\d{{1,20}})")
@@ -26,7 +27,7 @@ STOP_WORDS = frozenset(_EMPTY_ENGLISH.split())
 def terms(text: str) -> list[str]:
     """In order, with repeats. Chinese has no spaces, and pairs find its words without a dictionary."""
     found: list[str] = []
-    spaced = _EMPTY_CHINESE.sub(" ", _CAMEL.sub(" ", unicodedata.normalize("NFKC", text)))
+    spaced = _EMPTY_CHINESE.sub(" ", _CAMEL.sub(" ", normalised("NFKC", text)))
     for unspaced, word in _RUN.findall(spaced.casefold()):
         if unspaced:
             found += [*unspaced, *map(str.__add__, unspaced, unspaced[1:])]

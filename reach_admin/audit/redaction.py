@@ -1,13 +1,13 @@
 """Keeps credentials and sensitive fields out of what is recorded or shown."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import TypeAlias
 from urllib.parse import quote, quote_plus
 
-from connectors import jsontext
+from connectors import jsontext, jsonwalk
 from connectors.jsontext import Json
 from reach_admin import tokens
 
@@ -107,13 +107,10 @@ def _redact_item(
 _NESTED = (dict, list)
 
 
-def texts_in(value: Json) -> Iterator[str]:
+def texts_in(value: Json) -> list[str]:
     """Every string and number in a JSON value, as text."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from texts_in(item)
-    elif value is not None and not isinstance(value, bool):
-        yield jsontext.as_text(value)
+    leaves = jsonwalk.parts(value).leaves
+    return [jsontext.as_text(one) for one in leaves if one is not None and not isinstance(one, bool)]
 
 
 class Scrubber:
@@ -122,35 +119,46 @@ class Scrubber:
     MOST_SEARCHED = 200
     """Past this many texts, the rest are removed only where they are a whole value, to keep it linear."""
 
+    FEW = 20
+    """Up to this many spellings, searching a value's JSON for each costs less than taking it apart."""
+
     def __init__(self, texts: Iterable[str], shortest: int = SHORTEST_TRACED) -> None:
         known = [text for text in dict.fromkeys(texts) if len(text) >= shortest]
-        self._whole_only = set(known[self.MOST_SEARCHED :])
         spellings = {
             spelling
             for text in known[: self.MOST_SEARCHED]
             for spelling in (text, quote(text, safe=""), quote_plus(text), _as_in_json(text))
         }
+        self._whole = spellings.union(known)
         self._spellings = sorted(spellings, key=len, reverse=True)
         self._needles = [b"ark_", b"arp_", *(_as_in_json(text).encode() for text in spellings)]
 
     def scrub(self, value: Json) -> Json:
-        """The value itself if it is clean, which is the usual case and costs one search of its JSON."""
-        encoded = jsontext.dumps(value)
-        suspect = self._whole_only or any(needle in encoded for needle in self._needles)
-        return self._scrub(value) if suspect else value
+        """The value itself if its JSON is plainly clean, which is the usual case."""
+        if len(self._spellings) <= self.FEW and not any(
+            map(jsontext.dumps(value).__contains__, self._needles)
+        ):
+            return value
+        names, leaves, _ = jsonwalk.parts(value)
+        texts = names.union([one for one in leaves if isinstance(one, str)])
+        present = list(filter(" ".join(texts).__contains__, self._spellings))
+        return self._copied(value, {text: self._cleaned(text, present) for text in texts})
 
-    def _scrub(self, value: Json) -> Json:
-        if isinstance(value, dict):
-            return {self._scrub(name): self._scrub(item) for name, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self._scrub(item) for item in value]
-        if str(value) in self._whole_only:
+    def _cleaned(self, text: str, spellings: list[str]) -> str:
+        if text in self._whole:
             return REDACTED
-        if not isinstance(value, str):
-            return REDACTED if str(value) in self._spellings else value
-        for spelling in self._spellings:
-            value = value.replace(spelling, _GAP)
-        return tokens.PATTERN.sub(_GAP, value).replace(_GAP, REDACTED)
+        for spelling in spellings:
+            text = text.replace(spelling, _GAP)
+        return tokens.PATTERN.sub(_GAP, text).replace(_GAP, REDACTED)
+
+    def _copied(self, value: Json, cleaned: dict[str, str]) -> Json:
+        if isinstance(value, str):
+            return cleaned[value]
+        if isinstance(value, dict):
+            return {cleaned[name]: self._copied(item, cleaned) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._copied(item, cleaned) for item in value]
+        return REDACTED if str(value) in self._whole else value
 
 
 def _as_in_json(text: str) -> str:

@@ -13,13 +13,13 @@ _RUN = re.compile(f"([{_CJK}]+)|([^\\W_{_CJK}]+)")
 def words(texts: Iterable[str]) -> list[str]:
     """Lower-case words. Chinese has no spaces, so it gives each character and each adjacent pair."""
     found: dict[str, None] = {}
-    for text in texts:
-        for unspaced, word in _RUN.findall(normalised("NFKC", text).casefold()):
-            if word:
-                found[word[:LONGEST_TERM]] = None
-            else:
-                found.update(dict.fromkeys(unspaced))
-                found.update(dict.fromkeys(map(str.__add__, unspaced, unspaced[1:])))
+    text = normalised("NFKC", " ".join(dict.fromkeys(texts))).casefold()
+    for unspaced, word in dict.fromkeys(_RUN.findall(text)):
+        if word:
+            found[word[:LONGEST_TERM]] = None
+        else:
+            found.update(dict.fromkeys(unspaced))
+            found.update(dict.fromkeys(map(str.__add__, unspaced, unspaced[1:])))
     return list(found)
 
 

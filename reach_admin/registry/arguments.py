@@ -18,6 +18,8 @@ _WITH_IF = (
 )
 _SAYS_WHAT_ELSE = ("additionalProperties", "unevaluatedProperties")
 _COMPOSED = ("allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas")
+_LEADS_TO_FIELDS = frozenset(("properties", "items", "prefixItems", "allOf", "anyOf", "oneOf", "$ref"))
+_MAY_CHANGE = frozenset((dict, list, float))
 
 
 class ArgumentSchema:
@@ -92,6 +94,8 @@ def _shut(schema: JsonObject) -> JsonObject:
 
 
 def _closed_value(schema: Json, definitions: JsonObject) -> Json:
+    if not isinstance(schema, dict) or _LEADS_TO_FIELDS.isdisjoint(schema):
+        return schema
     result = _with_closed_parts(schema, definitions)
     return _shut(result) if _lists_its_fields(schema, definitions, set()) else result
 
@@ -142,7 +146,10 @@ def _canonical(value: Json, schema: Json, root: JsonObject) -> Json:
         target = root.get("$defs", {}).get(schema["$ref"].removeprefix("#/$defs/"))
         schema = target | schema if isinstance(target, dict) else schema
     if type(value) is dict and (properties := schema.get("properties")):
-        filled = {name: _canonical(item, properties.get(name), root) for name, item in value.items()}
+        filled = {
+            name: _canonical(item, properties.get(name), root) if type(item) in _MAY_CHANGE else item
+            for name, item in value.items()
+        }
         for name, declared in properties.items():
             # A default of null is how generators write "optional"; sending it could clear a field.
             if name not in filled and isinstance(declared, dict) and declared.get("default") is not None:

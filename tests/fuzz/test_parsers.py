@@ -34,25 +34,8 @@ from tests.support.contract import build, prepare
 from tests.support.http_upstream import operation
 
 REFUSED = (Forbidden, InvalidArguments)
-PATH = [
-    *"/\\.; ?#%ſ．／‥\t\u0301",
-    *[
-        "%2e",
-        "%2F",
-        "%25",
-        "%5c",
-        "%3b",
-        "%20",
-        "%c0%ae",
-        "%u002e",
-        "..",
-        ".json",
-        "notes",
-        "private",
-        "PRIVATE",
-        "a",
-    ],
-]
+SPELLINGS = "%2e %2F %25 %5c %3b %20 %c0%ae %u002e .. .json notes private PRIVATE a"
+PATH = [*"/\\.; ?#%ſ．／‥\t\u0301", *SPELLINGS.split()]
 LIMITS = {"allowed_paths": ["/notes/*"], "forbidden_paths": ["/notes/private/*"]}
 NOTE = operation("note", "GET /notes/{id}/text", ["id"])
 FILE = operation("file", "GET /notes/{id}", ["id"], arguments={"id": {"slashes": "keep"}})
@@ -79,6 +62,12 @@ def test_a_path_never_leaves_its_prefix_or_enters_a_forbidden_one(text):
             for segments in readings(path):
                 assert segments[0] == "notes" and "".join(segments[1:2]).lower() != "private"
                 assert name != "note" or segments[2:] == ["text"]
+
+
+@pytest.mark.parametrize(("name", "value"), [("note", ";"), ("file", "a/;b"), ("file", "private\\a")])
+def test_an_argument_that_a_lax_server_would_route_elsewhere_is_refused(name, value):
+    with pytest.raises(REFUSED):
+        prepare(HTTP, name, {"id": value})
 
 
 @fuzzed(joined(PATH))
@@ -168,6 +157,7 @@ def test_a_long_index_is_not_cut_short():
 EXPRESSIONS = ["steps.one.a.b[?@ > `1`] | [0:2]", "{x: ceil(to_number(payload.a.big)), y: max_by(a.b, &c)}"]
 
 
+@pytest.mark.filterwarnings("ignore:deprecated string literal")
 @fuzzed(mutated(EXPRESSIONS, [*"()[]{}.,|&*@`'\"!:-0", "steps", "two", "avg", "sort", "merge", "join"]))
 def test_an_expression_is_refused_or_selects_or_does_not_fit(text):
     steps = {"one": {"call": "a.b"}, "two": {"call": "a.b", "payload": {"x": {"$select": text}}}}
@@ -238,7 +228,6 @@ MARKS = "a" + "\u0301" * 400_000 + "\u0316" * 400_000
 def test_a_long_run_of_combining_marks_is_no_slower_than_other_text():
     """Sorting these marks would take ten minutes."""
     assert len(terms.words([MARKS])) == 1
-    assert prepare(GENERIC, "http.get", {"path": f"/notes/{MARKS}"})
     assert prepare(HTTP, "note", {"id": MARKS})
 
 

@@ -30,7 +30,7 @@ def _text_or_mapping(value: Any) -> str | JsonObject:
 
 
 _ROWS: dict[str, Any] = {
-    "connectors": Connector.objects.select_related("team").prefetch_related("operations"),
+    "connectors": Connector.objects.whole(),
     "roles": Role.objects.all(),
     "agents": Agent.objects.select_related("team"),
 }

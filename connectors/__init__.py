@@ -3,6 +3,7 @@
 from connectors.base import Builtin, Context, Driver, Model, Operation, Probe, Request, Result, Settings
 from connectors.errors import (
     BadReply,
+    CredentialRefused,
     DriverError,
     Forbidden,
     Interrupted,
@@ -21,6 +22,7 @@ __all__ = [
     "BadReply",
     "Builtin",
     "Context",
+    "CredentialRefused",
     "Driver",
     "DriverError",
     "Forbidden",

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, TypeVar
+from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict
 
@@ -85,6 +86,17 @@ class Context:
     """A header in which the upstream takes a deduplication key. Send the call id in it."""
     approved_preview: Json = None
     """What `preview` returned for the approver, for a driver that can check it atomically."""
+
+    def headers(self) -> dict[str, str]:
+        """What tells an upstream whose call this is, in lower case and in ASCII."""
+        headers = {"x-reach-call-id": self.call_id, "x-reach-agent": quote(self.agent)}
+        if self.on_behalf_of:
+            headers["x-reach-on-behalf-of"] = quote(self.on_behalf_of, "@")
+        if self.traceparent:
+            headers["traceparent"] = self.traceparent
+        if self.idempotency_header:
+            headers[self.idempotency_header.lower()] = self.call_id
+        return headers
 
 
 @dataclass(slots=True)

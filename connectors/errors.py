@@ -36,6 +36,10 @@ class Misconfigured(DriverError):
     type = "connector_misconfigured"
 
 
+class CredentialRefused(Misconfigured):
+    """The upstream, or its token service, would not let the connector sign in."""
+
+
 class Unreachable(DriverError):
     """No connection could be made, or the upstream undid the request. It was certainly not applied."""
 

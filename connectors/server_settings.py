@@ -1,11 +1,11 @@
-"""Fields shared by drivers whose server is named by one URL."""
+"""Fields shared by drivers that name one server."""
 
 import ssl
 from collections.abc import Callable
 from typing import Annotated
 from urllib.parse import SplitResult, urlsplit
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from connectors.host import HostAccess
 from connectors.secrets import SecretUrl
@@ -20,6 +20,7 @@ def _usable_certificate(text: str | None) -> str | None:
     return text or None
 
 
+HostName = Annotated[str, Field(pattern=r"^([\w.-]+|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$")]
 Certificate = Annotated[str | None, AfterValidator(_usable_certificate)]
 
 

@@ -1,8 +1,9 @@
 import asyncio
 import re
+import time
 from collections.abc import Mapping
 from datetime import date, datetime, timedelta
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 from uuid import NAMESPACE_URL, uuid5
 
 from connectors import (
@@ -60,10 +61,9 @@ class CalendarDriver(Driver[CalendarSettings]):
         self._dav = self._dav or Dav(self.settings.url, self._credential(), self.host, tls, self.hidden_texts)
 
     async def execute(self, request: Request, context: Context) -> Result:
+        ends_at = time.monotonic() + context.timeout
         dav, calendar = await self._located(context.timeout * 0.6)
-        headers = {"x-reach-call-id": context.call_id, "x-reach-agent": quote(context.agent)}
-        if context.traceparent:
-            headers["traceparent"] = context.traceparent
+        headers = context.headers()
         start, end = request.plan
         try:
             if request.operation.name == "calendar.create_event":
@@ -79,8 +79,10 @@ class CalendarDriver(Driver[CalendarSettings]):
             self._calendar = None
             raise
         async with self._expanding:
-            limit = request.payload["limit"]
-            found = await asyncio.to_thread(events.listing, texts, start, end, self.settings.zone, limit)
+            limit, deadline = request.payload["limit"], (time.monotonic() + ends_at) / 2
+            found = await asyncio.to_thread(
+                events.listing, texts, start, end, self.settings.zone, limit, deadline
+            )
         return Result(found, partial=found["truncated"] or found["unreadable"] > 0)
 
     async def probe(self) -> Probe:

@@ -3,6 +3,7 @@
 import heapq
 import math
 import re
+import time
 from calendar import monthrange
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta, tzinfo
@@ -46,12 +47,18 @@ def compose(uid: str, event: JsonObject, start: date, end: date) -> bytes:
     return bytes(calendar.to_ical())
 
 
-def listing(texts: list[str], start: datetime, end: datetime, zone: tzinfo, limit: int) -> JsonObject:
+def listing(
+    texts: list[str], start: datetime, end: datetime, zone: tzinfo, limit: int, deadline: float
+) -> JsonObject:
     """The first occurrences that overlap the period. Anyone can send an invitation, so a series that is
-    malformed or endless is counted and does not hide the rest."""
+    malformed or endless is counted and does not hide the rest. So is one that is not reached by the
+    monotonic `deadline`, since a thread goes on working after its call has timed out."""
     found: list[tuple[float, str, Any]] = []
     unreadable = 0
-    for text in texts:
+    for done, text in enumerate(texts):
+        if time.monotonic() > deadline:
+            unreadable += len(texts) - done
+            break
         try:
             found += list(islice(_occurrences(text, start, end, zone), limit + 1))
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError):

@@ -1,20 +1,11 @@
 """The generic operations, as a model sees them."""
 
 from connectors import Builtin, JsonObject
+from connectors.inputs import arguments
 
 
 def _field(kind: str, description: str, **more: object) -> JsonObject:
     return {"type": kind, "description": description, **more}
-
-
-def _input(required: JsonObject, **optional: JsonObject) -> JsonObject:
-    properties = required | optional
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": [*required],
-        "additionalProperties": False,
-    }
 
 
 _FILE = _field("string", "The file's path from the root folder, such as `reports/2026.csv`.")
@@ -26,7 +17,7 @@ BUILTINS = {
     "file.list": Builtin(
         "List files and folders in order of path. If `next` is not null there may be more.",
         "read",
-        _input(
+        arguments(
             {},
             path=_FOLDER,
             recursive=_field("boolean", "List the files in every folder below instead.", default=False),
@@ -38,7 +29,7 @@ BUILTINS = {
     "file.read": Builtin(
         "Read a file as text, or as base64 if it is not UTF-8. If `next` is not null, pass it as `offset`.",
         "read",
-        _input(
+        arguments(
             {"path": _FILE},
             offset=_field("integer", "The byte to start at.", minimum=0, maximum=2**53, default=0),
             limit=_field("integer", "The most bytes to return.", minimum=4, maximum=2**53, default=100_000),
@@ -49,7 +40,7 @@ BUILTINS = {
         "If searching a folder is denied, get paths from file.list and name them in `files`. "
         "If `next` is not null there may be more.",
         "read",
-        _input(
+        arguments(
             {
                 "query": _field(
                     "string", "Plain text within one line; case is ignored.", minLength=1, maxLength=200
@@ -70,7 +61,7 @@ BUILTINS = {
     "file.write": Builtin(
         "Create a file, with any folders that it needs, or replace all of its content.",
         "write",
-        _input(
+        arguments(
             {"path": _FILE, "content": _field("string", "The whole new content.")},
             encoding=_field("string", "How `content` is written.", enum=["utf-8", "base64"], default="utf-8"),
             overwrite=_field("boolean", "If false, fail when the file already exists.", default=True),
@@ -80,7 +71,7 @@ BUILTINS = {
     "file.delete": Builtin(
         "Delete one file. Folders cannot be deleted.",
         "write",
-        _input({"path": _FILE}),
+        arguments({"path": _FILE}),
         tags=("delete",),
         summary="Delete {path}",
     ),

@@ -23,6 +23,7 @@ from connectors.file.reads import Reader
 from connectors.file.s3 import S3Store
 from connectors.file.settings import FileSettings
 from connectors.file.store import ABSENT, Store, changed, not_found
+from connectors.inputs import with_defaults
 
 
 class FileDriver(Driver[FileSettings]):
@@ -37,7 +38,7 @@ class FileDriver(Driver[FileSettings]):
         return paths.Hidden(self.settings.forbidden_paths)
 
     def prepare(self, operation: Operation, payload: JsonObject) -> Request:
-        payload = _with_defaults(BUILTINS[operation.name].input, payload)
+        payload = with_defaults(BUILTINS[operation.name].input, payload)
         if operation.name == "file.list":
             payload["path"] = self._allowed(payload["path"])
             return Request(operation, payload, (f"path:{paths.as_folder(payload['path'])}*",))
@@ -145,12 +146,3 @@ class FileDriver(Driver[FileSettings]):
             else:
                 self._store = LocalStore(self.host.path(self.settings.root), self._hidden)
         return self._store
-
-
-def _with_defaults(schema: JsonObject, payload: JsonObject) -> JsonObject:
-    fields = schema["properties"]
-    filled = {name: field["default"] for name, field in fields.items() if "default" in field} | payload
-    # JSON Schema counts 5.0 as an integer.
-    return {
-        name: int(value) if fields[name]["type"] == "integer" else value for name, value in filled.items()
-    }

@@ -1,11 +1,11 @@
 import asyncio
 from collections.abc import Mapping
-from urllib.parse import quote
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
 
 from connectors import (
+    BadReply,
     Context,
     Driver,
     Host,
@@ -43,28 +43,24 @@ class GrpcDriver(Driver[GrpcSettings]):
         return {"method": request.operation.binding.method, "message": request.payload}
 
     async def execute(self, request: Request, context: Context) -> Result:
-        path = request.operation.binding.method
+        path, writes = request.operation.binding.method, request.operation.effect == "write"
         deadline = asyncio.get_running_loop().time() + context.timeout
         channel, method = await self._ready(path, context.timeout / 2)
         message = encode(method.input_type, request.payload)
-        metadata = [
-            *self._metadata(),
-            ("x-reach-call-id", context.call_id),
-            ("x-reach-agent", quote(context.agent)),
-        ]
-        if context.on_behalf_of:
-            metadata.append(("x-reach-on-behalf-of", quote(context.on_behalf_of, "@")))
-        if context.traceparent:
-            metadata.append(("traceparent", context.traceparent))
-        if context.idempotency_header:
-            metadata.append((context.idempotency_header.lower(), context.call_id))
+        metadata = [*self._metadata(), *context.headers().items()]
         remaining = deadline - asyncio.get_running_loop().time()
         send: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(f"/{path}")
         try:
             reply = await send(message, metadata=tuple(metadata), timeout=remaining)
         except grpc.aio.AioRpcError as error:
-            raise translate(error, writes=request.operation.effect == "write") from None
-        return Result(decode(method.output_type, reply))
+            raise translate(error, writes=writes) from None
+        try:
+            return Result(decode(method.output_type, reply))
+        except BadReply:
+            if not writes:
+                raise
+            # The status has said that the write was applied.
+            return Result(None, partial=True)
 
     async def discover(self) -> dict[str, JsonObject]:
         return as_operations(await self._fresh_catalog())

@@ -7,10 +7,11 @@ from pydantic import Field, model_validator
 
 from connectors import HostAccess, JsonObject, Model, Secret, SecretMap, Settings
 from connectors.http.auth import Tls
+from connectors.server_settings import HostName
 
 
 class GrpcSettings(Settings):
-    host: str = Field(pattern=r"^([\w.-]+|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$")
+    host: HostName
     """The server's name or IP address, without a scheme or a port."""
     port: int = Field(443, ge=1, le=65535)
     """The server's port."""

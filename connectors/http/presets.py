@@ -1,5 +1,6 @@
 """Ready connectors, written as in the configuration file."""
 
+from connectors import inputs
 from connectors.jsontext import JsonObject
 
 _REPOSITORY = {
@@ -17,15 +18,6 @@ _FROM_THE_REAL_LIST = {
         "select": "[?has_issues && !archived].full_name",
     }
 }
-
-
-def _input(required: JsonObject, optional: JsonObject | None = None) -> JsonObject:
-    return {
-        "type": "object",
-        "properties": required | (optional or {}),
-        "required": list(required),
-        "additionalProperties": False,
-    }
 
 
 def _in_repository(method: str, path: str, **arguments: JsonObject) -> JsonObject:
@@ -50,24 +42,22 @@ _GITHUB_ISSUES: JsonObject = {
             "recently pushed first. Use it to find a repository's full_name; never guess one.",
             "effect": "read",
             "binding": {"method": "GET", "path": "/user/repos?per_page=100&sort=pushed"},
-            "input": _input({}, {"page": _PAGE}),
+            "input": inputs.arguments({}, page=_PAGE),
         },
         "list_issues": {
             "description": "List a repository's issues, 30 to a page, newest first. Use it to look for a "
             "duplicate before opening one. An entry with a pull_request field is a pull request.",
             "effect": "read",
             "binding": _in_repository("GET", "/issues", labels={"explode": False}),
-            "input": _input(
+            "input": inputs.arguments(
                 {"repository": _REPOSITORY},
-                {
-                    "state": {"enum": ["open", "closed", "all"], "description": "Open ones unless given."},
-                    "labels": {
-                        "type": "array",
-                        "items": {"type": "string"},
-                        "description": "Only issues that have all of these labels.",
-                    },
-                    "page": _PAGE,
+                state={"enum": ["open", "closed", "all"], "description": "Open ones unless given."},
+                labels={
+                    "type": "array",
+                    "items": {"type": "string"},
+                    "description": "Only issues that have all of these labels.",
                 },
+                page=_PAGE,
             ),
             "resource": "repository:{repository}",
         },
@@ -75,22 +65,20 @@ _GITHUB_ISSUES: JsonObject = {
             "description": "Read one issue.",
             "effect": "read",
             "binding": _in_repository("GET", "/issues/{number}"),
-            "input": _input({"repository": _REPOSITORY, "number": _NUMBER}),
+            "input": inputs.arguments({"repository": _REPOSITORY, "number": _NUMBER}),
             "resource": "repository:{repository}",
         },
         "create_issue": {
             "description": "Open an issue. The reply has its number and html_url.",
             "effect": "write",
             "binding": _in_repository("POST", "/issues"),
-            "input": _input(
+            "input": inputs.arguments(
                 {
                     "repository": _REPOSITORY,
                     "title": {"type": "string", "minLength": 1, "maxLength": 256, "description": "One line."},
                 },
-                {
-                    "body": _TEXT,
-                    "labels": {"type": "array", "items": {"type": "string"}, "description": "Label names."},
-                },
+                body=_TEXT,
+                labels={"type": "array", "items": {"type": "string"}, "description": "Label names."},
             ),
             "resource": "repository:{repository}",
             "summary": "Open an issue in {repository}: {title}",
@@ -100,7 +88,7 @@ _GITHUB_ISSUES: JsonObject = {
             "description": "Add a comment to an issue.",
             "effect": "write",
             "binding": _in_repository("POST", "/issues/{number}/comments"),
-            "input": _input({"repository": _REPOSITORY, "number": _NUMBER, "body": _TEXT}),
+            "input": inputs.arguments({"repository": _REPOSITORY, "number": _NUMBER, "body": _TEXT}),
             "resource": "repository:{repository}",
             "summary": "Comment on {repository}#{number}",
             "choices": _FROM_THE_REAL_LIST,

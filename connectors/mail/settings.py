@@ -7,12 +7,13 @@ from pydantic import Field, model_validator
 from connectors import HostAccess, Secret, Settings
 from connectors.http.auth import Tls
 from connectors.mail.message import canonical_address
+from connectors.server_settings import HostName
 
 _ONE_LINE = r"^[^\x00-\x1f\x7f]+$"
 
 
 class MailSettings(Settings):
-    host: str = Field(pattern=r"^([\w.-]+|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$")
+    host: HostName
     """The IMAP server's name, such as imap.example.com, without a scheme or a port."""
     port: int | None = Field(None, ge=1, le=65535)
     """By default 993 if the security is `tls`, and otherwise 143."""

@@ -3,7 +3,6 @@ import time
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import cached_property
-from urllib.parse import quote
 
 from mcp.shared.inbound import (
     MCP_NAME_HEADER,
@@ -16,6 +15,7 @@ from mcp.shared.inbound import (
 from connectors import (
     BadReply,
     Context,
+    CredentialRefused,
     Driver,
     Host,
     InvalidArguments,
@@ -28,7 +28,7 @@ from connectors import (
     Result,
     jsontext,
 )
-from connectors.http.auth import Authenticator, CredentialRefused
+from connectors.http.auth import Authenticator
 from connectors.mcp.http import HttpLink
 from connectors.mcp.link import MAX_REPLY_BYTES, Link, SessionExpired, call_timeout
 from connectors.mcp.session import Session
@@ -67,16 +67,12 @@ class McpDriver(Driver[McpSettings]):
         headers = {
             **mcp_param_headers(x_mcp_header_map(request.operation.input), request.payload),
             MCP_NAME_HEADER: encode_header_value(tool),
-            "x-reach-call-id": context.call_id,
-            "x-reach-agent": quote(context.agent),
+            **context.headers(),
         }
         if context.on_behalf_of:
             meta["agent-reach/on-behalf-of"] = context.on_behalf_of
-            headers["x-reach-on-behalf-of"] = quote(context.on_behalf_of, "@")
         if context.traceparent:
-            meta["traceparent"] = headers["traceparent"] = context.traceparent
-        if context.idempotency_header:
-            headers[context.idempotency_header] = context.call_id
+            meta["traceparent"] = context.traceparent
         params = {"name": tool, "arguments": request.payload, "_meta": meta}
         return Result(as_data(await self._request("tools/call", params, headers, context.timeout)))
 
@@ -100,9 +96,7 @@ class McpDriver(Driver[McpSettings]):
         return Probe(detail, "accepted" if sent_credential else "untested", tuple(left_out))
 
     def hidden_texts(self) -> list[str]:
-        texts = super().hidden_texts()
-        # A server that echoes "Bearer abc" may leave out the first word.
-        return texts + self._auth.hidden + [text[7:] for text in texts if text.lower().startswith("bearer ")]
+        return super().hidden_texts() + self._auth.hidden
 
     async def close(self) -> None:
         sessions, self._sessions = self._sessions, []

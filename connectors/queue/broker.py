@@ -15,7 +15,7 @@ from urllib.parse import unquote
 import kombu
 from amqp import exceptions
 
-from connectors import Host, Interrupted, JsonObject, Misconfigured, Rejected, Unreachable
+from connectors import CredentialRefused, Host, Interrupted, JsonObject, Misconfigured, Rejected, Unreachable
 from connectors.queue.settings import QueueSettings, split_url
 
 T = TypeVar("T")
@@ -25,10 +25,6 @@ _NO_ROUTE = 312
 # A firewall may have dropped a connection that sat idle for longer, and the message sent into it would be
 # left in doubt.
 _LONGEST_IDLE = 30
-
-
-class CredentialRefused(Misconfigured):
-    pass
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import time
 from connectors import (
     Builtin,
     Context,
+    CredentialRefused,
     Driver,
     Forbidden,
     InvalidArguments,
@@ -17,7 +18,7 @@ from connectors import (
     placeholders,
     wildcards,
 )
-from connectors.queue.broker import Broker, CredentialRefused, Link, Message
+from connectors.queue.broker import Broker, Link, Message
 from connectors.queue.settings import QueueBinding, QueueSettings
 
 _PROBE_TIMEOUT = 10

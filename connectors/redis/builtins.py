@@ -1,6 +1,7 @@
 """The generic operations, as a model sees them."""
 
 from connectors import Builtin, JsonObject
+from connectors.inputs import arguments
 
 MOST_ITEMS = 1000
 
@@ -23,18 +24,8 @@ def _array(description: str, items: JsonObject) -> JsonObject:
     }
 
 
-def _input(required: JsonObject, **optional: JsonObject) -> JsonObject:
-    properties = required | optional
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": [*required],
-        "additionalProperties": False,
-    }
-
-
 def _on_key(required: JsonObject | None = None, **optional: JsonObject) -> JsonObject:
-    return _input({"key": _text("The key.", minLength=1, maxLength=1024), **(required or {})}, **optional)
+    return arguments({"key": _text("The key.", minLength=1, maxLength=1024), **(required or {})}, **optional)
 
 
 _STORED = "A string is stored as it is, and anything else as JSON text."
@@ -54,7 +45,7 @@ BUILTINS = {
     "redis.keys": Builtin(
         "List keys, in no order. If `next` is not null there may be more, even after an empty page.",
         "read",
-        _input({}, prefix=_text("Only keys that start with this text.", default=""), cursor=_CURSOR),
+        arguments({}, prefix=_text("Only keys that start with this text.", default=""), cursor=_CURSOR),
     ),
     "redis.get": Builtin(
         "Read a string or a counter, and the seconds until it expires. `value` is null for a missing key.",

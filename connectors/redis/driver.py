@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from connectors import (
     BadReply,
     Context,
+    CredentialRefused,
     Driver,
     Interrupted,
     Json,
@@ -16,9 +17,10 @@ from connectors import (
     TargetChanged,
     Unreachable,
 )
+from connectors.inputs import with_defaults
 from connectors.jsontext import as_text
 from connectors.redis.builtins import BUILTINS
-from connectors.redis.pool import CredentialRefused, Link, Pool
+from connectors.redis.pool import Link, Pool
 from connectors.redis.reads import READS
 from connectors.redis.settings import RedisSettings
 from connectors.redis.writes import WRITES, Write
@@ -94,12 +96,7 @@ class RedisDriver(Driver[RedisSettings]):
 
 def _canonical(schema: JsonObject, payload: JsonObject) -> JsonObject:
     """The arguments with their defaults, and each value as the text that Redis will hold."""
-    canonical = dict(payload)
-    for name, field in schema["properties"].items():
-        if "default" in field:
-            canonical.setdefault(name, field["default"])
-        if field["type"] == "integer" and name in canonical:
-            canonical[name] = int(canonical[name])  # JSON Schema counts 5.0 as an integer; Redis does not
+    canonical = with_defaults(schema, payload)
     if "value" in payload:
         canonical["value"] = as_text(payload["value"])
     if "values" in payload:

@@ -17,6 +17,7 @@ from redis.asyncio import BlockingConnectionPool, Connection
 
 from connectors import (
     BadReply,
+    CredentialRefused,
     DriverError,
     Host,
     Interrupted,
@@ -31,10 +32,6 @@ from connectors.transport import default_tls
 Command = tuple[str | bytes | int, ...]
 
 _BUSY = ("BUSY", "LOADING", "TRYAGAIN", "MASTERDOWN", "CLUSTERDOWN")
-
-
-class CredentialRefused(Misconfigured):
-    pass
 
 
 class _BoundedParser(_AsyncRESP2Parser):

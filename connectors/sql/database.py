@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TypeVar
 
 from connectors.base import Probe
-from connectors.errors import DriverError, Interrupted, Misconfigured, Throttled, Unreachable
+from connectors.errors import CredentialRefused, DriverError, Interrupted, Throttled, Unreachable
 from connectors.host import Host
 from connectors.sql.pool import Pool
 from connectors.sql.rows import Rows
@@ -28,7 +28,7 @@ _OWN_SHARE = 0.9
 _REFUSED_COMMIT = ("22", "23", "P0")
 
 
-class CredentialRefused(Misconfigured):
+class SignInRefused(CredentialRefused):
     def __init__(self) -> None:
         super().__init__("The database refused the connector's user name or password.")
 

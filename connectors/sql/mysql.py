@@ -17,7 +17,7 @@ from asyncmy.errors import MySQLError
 from connectors.errors import DriverError, Misconfigured, Rejected, Unreachable
 from connectors.host import Host
 from connectors.jsontext import Json, as_text, loads
-from connectors.sql.database import CredentialRefused
+from connectors.sql.database import SignInRefused
 from connectors.sql.rows import Rows
 from connectors.sql.session import (
     WITHHELD,
@@ -130,7 +130,7 @@ async def connect(target: Target, host: Host, options: SessionOptions) -> Sessio
                 raise
             code = error.args[0] if error.args else 0
             if code in (1045, 1698, 1130):
-                raise CredentialRefused from None
+                raise SignInRefused from None
             if code in (1044, 1049):
                 raise Misconfigured(
                     "The connector's database does not exist, or its user may not use it."

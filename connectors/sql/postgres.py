@@ -16,7 +16,7 @@ from psycopg.waiting import wait_async
 from connectors.errors import DriverError, Forbidden, Misconfigured, Rejected, Unreachable
 from connectors.host import Host
 from connectors.sql import postgres_values
-from connectors.sql.database import CredentialRefused
+from connectors.sql.database import SignInRefused
 from connectors.sql.rows import MAX_BYTES, Rows
 from connectors.sql.session import (
     WITHHELD,
@@ -114,7 +114,7 @@ def _connect_failure(error: psycopg.Error) -> DriverError | None:
     # libpq gives no SQLSTATE for a failed sign-in.
     text = str(error)
     if re.search(r'authentication|no password supplied|pg_hba|role ".*" (does not exist|is not perm)', text):
-        return CredentialRefused()
+        return SignInRefused()
     if re.search(r'database ".*" does not exist|permission denied for database', text):
         return Misconfigured("The connector's database does not exist, or its user may not connect to it.")
     if re.search("SSL|certificate", text):

@@ -7,7 +7,7 @@ from hashlib import sha256
 from time import monotonic
 
 from connectors.base import Context, Driver, Operation, Probe, Request, Result
-from connectors.errors import InvalidArguments, Misconfigured, Rejected, TargetChanged
+from connectors.errors import CredentialRefused, InvalidArguments, Misconfigured, Rejected, TargetChanged
 from connectors.host import Host
 from connectors.jsontext import Json, JsonObject, as_text, dumps
 from connectors.sql.database import PROBE_SECONDS, Database
@@ -16,7 +16,7 @@ from connectors.sql.rows import Rows
 from connectors.sql.session import Conflict, Query, Session, SessionOptions
 from connectors.sql.statement import table_named
 from connectors.vector.builtins import BUILTINS, DEFAULT_TOP_K
-from connectors.vector.embeddings import Embeddings, KeyRefused
+from connectors.vector.embeddings import Embeddings
 from connectors.vector.queries import Queries
 from connectors.vector.settings import VectorSettings
 
@@ -105,7 +105,7 @@ class VectorDriver(Driver[VectorSettings]):
         if self._embeddings:
             try:
                 [vector] = await self._embeddings.embed(["probe"], PROBE_SECONDS * _EMBEDDING_SHARE)
-            except KeyRefused as error:
+            except CredentialRefused as error:
                 return Probe(error.message, "refused")
             if stored and stored != len(vector):
                 mismatch = (

@@ -5,18 +5,22 @@ import asyncio
 from multidict import CIMultiDict
 from yarl import URL
 
-from connectors.errors import DriverError, Interrupted, Misconfigured, Rejected, Throttled, Unreachable
+from connectors.errors import (
+    CredentialRefused,
+    DriverError,
+    Interrupted,
+    Misconfigured,
+    Rejected,
+    Throttled,
+    Unreachable,
+)
 from connectors.host import Host
+from connectors.http.auth.base import header_text
 from connectors.http.client import Client, Message, Reply
 from connectors.jsontext import dumps, loads
 from connectors.secrets import Secret
 
 _MAX_REPLY_BYTES = 32 * 1024 * 1024
-
-
-class KeyRefused(Misconfigured):
-    def __init__(self) -> None:
-        super().__init__("The embeddings endpoint refused the connector's key.")
 
 
 class Embeddings:
@@ -29,7 +33,7 @@ class Embeddings:
     async def embed(self, texts: list[str], timeout: float) -> list[list[float]]:
         headers = CIMultiDict({"Content-Type": "application/json"})
         if self._key:
-            headers["Authorization"] = f"Bearer {self._key.reveal(self._host)}"
+            headers["Authorization"] = f"Bearer {header_text(self._key, self._host, 'Authorization')}"
         path = self._url.raw_path.rstrip("/").removesuffix("/embeddings") + "/embeddings"
         body = dumps({"model": self._model, "input": texts, "encoding_format": "float"})
         self._client = self._client or Client(self._host)
@@ -51,7 +55,7 @@ class Embeddings:
 
 def _failure(reply: Reply) -> DriverError:
     if reply.status in (401, 403):
-        return KeyRefused()
+        return CredentialRefused("The embeddings endpoint refused the connector's key.")
     if reply.status == 429:
         wait = reply.header(b"retry-after")
         return Throttled(

@@ -264,6 +264,13 @@ async def test_a_broken_or_endless_series_is_counted_and_hides_nothing():
     assert (result.data["unreadable"], result.partial) == (6, True)
 
 
+async def test_many_long_series_stop_being_expanded_before_the_call_times_out():
+    long = series("SUMMARY:Daily|DTSTART:18000101T090000Z|RRULE:FREQ=DAILY")
+    async with answering(multistatus(*[f"<c:calendar-data>{long}</c:calendar-data>"] * 200)) as driver:
+        result = await call(driver, LIST, {"start": "2030-03-04"}, timeout=2)
+    assert result.partial and result.data["unreadable"] == 200 - len(result.data["events"]) > 0
+
+
 @pytest.mark.parametrize(
     ("body", "cause"),
     [('<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>', "XML"), (" " * (10 * 2**20 + 1), "larger")],

@@ -14,6 +14,7 @@ from connectors import (
     InvalidArguments,
     Misconfigured,
     Rejected,
+    Result,
     Throttled,
     Unreachable,
 )
@@ -166,6 +167,28 @@ async def test_a_reply_is_bounded(orders):
     assert len((await call(orders, PAD, {"value": 5 * 2**20})).data) == 5 * 2**20
     with pytest.raises(BadReply, match="10 MiB"):
         await call(orders, PAD, {"value": 10 * 2**20})
+
+
+async def test_a_write_has_succeeded_though_its_reply_cannot_be_read(shop, tmp_path):
+    async def garble(request, context):
+        return b"\xff"
+
+    server, methods = (
+        grpc.aio.server(),
+        dict.fromkeys(("Echo", "Refund"), grpc.unary_unary_rpc_method_handler(garble)),
+    )
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("shop.v1.Orders", methods)])
+    settings = shop.settings(
+        port=server.add_insecure_port("127.0.0.1:0"), descriptor_set=str(compile_shop(tmp_path))
+    )
+    await server.start()
+    try:
+        async with connected("grpc", settings, OPERATIONS) as driver:
+            assert await call(driver, "refund", {"order_id": 1}) == Result(None, partial=True)
+            with pytest.raises(BadReply):
+                await call(driver, "echo", {"order_id": 1})
+    finally:
+        await server.stop(0)
 
 
 async def test_both_versions_of_reflection_give_the_same(shop, tmp_path):

@@ -96,6 +96,14 @@ async def test_fixed_credentials_are_sent_and_hidden(api, auth, header, sent):
     assert sent.split()[-1] in driver.hidden_texts()
 
 
+async def test_a_key_that_is_the_user_name_is_hidden_beside_a_dummy_password(api):
+    api.answer = lambda _: web.json_response({"error": "Bad key k-0123456789"}, status=403)
+    async with using(api, {"type": "basic", "username": "k-0123456789", "password": "X"}) as driver:
+        with pytest.raises(Rejected) as raised:
+            await call(driver, "pay", {"amount": 1})
+    assert raised.value.details["upstream_body"] == {"error": "Bad key [redacted]"}
+
+
 async def test_a_key_in_the_query_is_hidden_as_it_travels(api):
     async with using(api, {"type": "api_key", "key": "a+b/c", "name": "key", "location": "query"}) as driver:
         await call(driver, "pay", {})

@@ -101,6 +101,11 @@ async def test_a_search_by_text_gives_the_closest_first(docs, endpoint):
     assert (endpoint.requests[0]["model"], endpoint.requests[0]["input"]) == ("counter", ["refund"])
 
 
+async def test_a_key_may_end_with_a_line_break(store, endpoint):
+    async with opened(store, **endpoint.settings | {"embeddings_key": f"{KEY}\n"}) as driver:
+        assert (await driver.probe()).credential == "accepted"
+
+
 async def test_top_k_is_five_and_rules_see_that(docs):
     await call(docs, "vector.upsert", {"items": [{"id": n, "vector": [1, n, 0]} for n in range(9)]})
     assert prepare(docs, "vector.search", {"text": "refund"}).payload["top_k"] == 5

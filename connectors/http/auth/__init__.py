@@ -9,7 +9,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from connectors.http.auth.base import Authenticator, CredentialRefused, Scheme
+from connectors.errors import CredentialRefused
+from connectors.http.auth.base import Authenticator, Scheme
 from connectors.http.auth.oauth import OAuth2, ServiceAccount
 from connectors.http.auth.signing import Hmac
 from connectors.http.auth.static import ApiKey, Basic, Bearer

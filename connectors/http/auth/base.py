@@ -11,10 +11,6 @@ from connectors.http.fields import CONTROL_CHARACTER
 from connectors.secrets import Secret
 
 
-class CredentialRefused(Misconfigured):
-    """A token service would not issue a token."""
-
-
 class Authenticator:
     """Puts one connector's credential on its requests."""
 

@@ -10,10 +10,10 @@ from multidict import CIMultiDict
 from pydantic import Field, JsonValue, model_validator
 from yarl import URL
 
-from connectors.errors import DriverError, Forbidden, Misconfigured, Unreachable
+from connectors.errors import CredentialRefused, DriverError, Forbidden, Misconfigured, Unreachable
 from connectors.host import Host
 from connectors.http import replies
-from connectors.http.auth.base import Authenticator, CredentialRefused, Scheme, as_it_travels, basic_token
+from connectors.http.auth.base import Authenticator, Scheme, as_it_travels, basic_token
 from connectors.http.auth.tokens import Renewing, fingerprint
 from connectors.http.client import Client, Message
 from connectors.http.fields import CONTROL_CHARACTER, WebUrl

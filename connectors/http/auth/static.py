@@ -11,6 +11,8 @@ from connectors.http.client import Client, Message
 from connectors.http.fields import header_name
 from connectors.secrets import Secret
 
+_LONGEST_DUMMY_PASSWORD = 3
+
 
 class _InHeader(Authenticator):
     def __init__(self, name: str, value: str, hidden: list[str]) -> None:
@@ -58,9 +60,9 @@ class Basic(Scheme):
         username = self.username.reveal(host)
         password = self.password.reveal(host) if self.password else ""
         token = basic_token(username, password)
-        return _InHeader(
-            "Authorization", f"Basic {token}", as_it_travels(token) + as_it_travels(password or username)
-        )
+        # Where the user name is the key, APIs ask for no password or for a dummy such as X.
+        key = password if len(password) > _LONGEST_DUMMY_PASSWORD else username
+        return _InHeader("Authorization", f"Basic {token}", as_it_travels(token) + as_it_travels(key))
 
 
 class ApiKey(Scheme):

@@ -141,7 +141,8 @@ def test_any_range_and_its_series_count_the_calls_inside(name):
         period = base + timedelta(minutes=start), base + timedelta(minutes=start + length)
         expected = sum(start <= minute < start + length for minute in minutes)
         assert rollups.totals(EVERYONE, *period, connector=name).count == expected
-        assert sum(sums.count for _, sums in rollups.series(EVERYONE, *period, connector=name)) == expected
+        points = rollups.series(EVERYONE, *period, connector=name)
+        assert sum(sums.count for _, point in points for sums in point.values()) == expected
 
     check()
     with pytest.raises(Invalid, match="multiple of 60"):

@@ -8,15 +8,16 @@ Filters are keywords named in `DIMENSIONS`, each a value or a list of them. Call
 for a purpose of its own are left out, unless `purpose` is a filter (`ANY` for all) or a group.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 from math import inf
 from typing import Any, Literal
 
-from django.db.models import DateTimeField, F, FloatField, Func, Q, QuerySet, Sum, Value
-from django.db.models.functions import Cast
+from django.contrib.postgres.fields import ArrayField
+from django.db.models import Aggregate, DateTimeField, F, FloatField, Func, Q, QuerySet, Value
 from django.utils import timezone
 
 from reach_admin.audit.proof.counting import ALL_TIME, DAY, DIMENSIONS, HOUR, MINUTE, SUMS, oldest_kept
@@ -36,6 +37,21 @@ approved, rejected, expired or cancelled."""
 Filter = str | Sequence[str] | None
 
 
+class _Sums(Aggregate):
+    """All of a group's sums as one array, which the ORM builds much faster than thirty expressions.
+
+    They are floats, exact up to 2**53, because a sum of bigints comes back as a slow decimal.
+    """
+
+    _terms = (
+        f"CASE WHEN status IN {FAILED} THEN count ELSE 0 END",
+        f"CASE WHEN status IN {(*SUCCEEDED, *FAILED, 'approved')} THEN 0 ELSE count END",
+        *SUMS,
+    )
+    template = f"ARRAY[{', '.join(f'sum(({term})::float8)' for term in _terms)}]"
+    output_field = ArrayField(FloatField())
+
+
 @dataclass
 class Totals:
     count: int = 0
@@ -48,6 +64,13 @@ class Totals:
     tokens_before: int = 0
     tokens_after: int = 0
     buckets: list[int] = field(default_factory=lambda: [0] * len(BUCKETS))
+
+    @classmethod
+    def of(cls, parts: Iterable["Totals"]) -> "Totals":
+        listed = [cls(), *parts]
+        names = [one.name for one in fields(cls) if one.name != "buckets"]
+        buckets = [sum(column) for column in zip(*(one.buckets for one in listed), strict=True)]
+        return cls(**{name: sum(getattr(one, name) for one in listed) for name in names}, buckets=buckets)
 
     @property
     def error_rate(self) -> float:
@@ -115,8 +138,11 @@ def series(
     step: int | None = None,
     of: Measure = "calls",
     **filters: Filter,
-) -> list[tuple[datetime, Totals]]:
-    """A point for each `step` seconds, empty ones too. The default step gives at most about 170 points."""
+) -> list[tuple[datetime, dict[tuple[str, str], Totals]]]:
+    """A point for each `step` seconds, empty ones too, with its totals by status and error.
+
+    The default step gives at most about 170 points.
+    """
     end = until or timezone.now()
     length, finest = (end - since).total_seconds(), _finest_at(since)
     steps = (MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, DAY)
@@ -127,9 +153,13 @@ def series(
     width = timedelta(seconds=step)
     point = Func(Value(width), F("start"), Value(_EPOCH), function="date_bin", output_field=DateTimeField())
     rows = _rows(actor, of, (), filters).filter(_covering(since, until, periods))
-    found = _summed(rows.annotate(point=point), ("point",))
+    found: dict[datetime, dict[tuple[str, str], Totals]] = defaultdict(dict)
+    for (at, status, error), sums in _summed(
+        rows.annotate(point=point), ("point", "status", "error")
+    ).items():
+        found[at][status, error] = sums
     starts = range(int(since.timestamp()) // step * step, int(-(-end.timestamp() // 1)), step)
-    return [(at, found.get((at,), Totals())) for at in (datetime.fromtimestamp(one, UTC) for one in starts)]
+    return [(at, found[at]) for at in (datetime.fromtimestamp(one, UTC) for one in starts)]
 
 
 def _groups(
@@ -156,17 +186,11 @@ def _rows(actor: Actor, of: Measure, by: Sequence[str], filters: dict[str, Filte
 
 
 def _summed(rows: QuerySet[Any], by: Sequence[str]) -> dict[tuple[Any, ...], Totals]:
-    sums = {
-        "errors": Sum("count", filter=Q(status__in=FAILED), default=0),
-        "refused": Sum("count", filter=~Q(status__in=(*SUCCEEDED, *FAILED, "approved")), default=0),
-        # As floats, exact up to 2**53, because a sum of bigints comes back as a slow decimal.
-        **{f"all_{name}": Sum(Cast(name, FloatField())) for name in SUMS},
-    }
     found = {}
-    for row in rows.values("measure", *by).annotate(**sums).values_list(*by, *sums):
-        errors, refused, count, duration, before, after, *buckets = row[len(by) :]
-        found[row[: len(by)]] = Totals(
-            int(count), errors, refused, duration, int(before), int(after), list(map(int, buckets))
+    for row in rows.values("measure", *by).annotate(sums=_Sums()).values_list(*by, "sums"):
+        errors, refused, count, duration, before, after, *buckets = row[-1]
+        found[row[:-1]] = Totals(
+            *map(int, (count, errors, refused)), duration, int(before), int(after), list(map(int, buckets))
         )
     return found
 

@@ -26,7 +26,7 @@ def connectors(window: Window) -> list[JsonObject]:
     )
     rows = [
         row | {"totals": totals.get(row["connection"]) or rollups.Totals(), "troubled": _is_troubled(row)}
-        for row in stats.snapshot(window.actor)
+        for row in stats.snapshot(window.actor, states=("queued", "dead"))
         if window.connection in (None, row["connection"])
         and (not window.agent or row["connection"] in totals)
     ]

@@ -1,11 +1,8 @@
 """Volume, errors, latency and waiting over a window."""
 
 from collections import Counter
-from dataclasses import fields
 from datetime import datetime
 from typing import Any
-
-from django.db.models import Sum
 
 from connectors import JsonObject, jsontext
 from reach_admin.audit.proof import rollups
@@ -19,12 +16,11 @@ MOST_CAUSES = 8
 def summary(window: Window) -> JsonObject:
     actor, since = window.actor, window.since
     filters: dict[str, Any] = window.filters
-    points = rollups.series(actor, since, step=window.range.step, **filters)
-    outcomes = list(
-        window.counts().exclude(error="").values_list("status", "error").annotate(calls=Sum("count"))
-    )
+    split = rollups.series(actor, since, step=window.range.step, **filters)
+    points = [(at, Totals.of(parts.values())) for at, parts in split]
+    outcomes = [(*outcome, one.count) for _, parts in split for outcome, one in parts.items()]
     return {
-        "totals": _added([one for _, one in points]),
+        "totals": Totals.of(one for _, one in points),
         "waits": rollups.totals(actor, since, of="waits", **filters),
         "failures": _causes(outcomes, failed=True),
         "refusals": _causes(outcomes, failed=False),
@@ -32,21 +28,10 @@ def summary(window: Window) -> JsonObject:
     }
 
 
-def _added(parts: list[Totals]) -> Totals:
-    sums = {
-        one.name: sum(getattr(part, one.name) for part in parts)
-        for one in fields(Totals)
-        if one.name != "buckets"
-    }
-    return Totals(
-        **sums, buckets=[sum(bucket) for bucket in zip(*(part.buckets for part in parts), strict=True)]
-    )
-
-
 def _causes(outcomes: list[tuple[str, str, int]], *, failed: bool) -> list[JsonObject]:
     counts = Counter[str]()
     for status, error, count in outcomes:
-        if count and (status in rollups.FAILED) == failed:
+        if count and error and (status in rollups.FAILED) == failed:
             counts[error] += count
     return [
         {

@@ -7,6 +7,7 @@ from django.db.models import Count, F, Q, QuerySet, Sum
 from connectors import JsonObject
 from reach_admin.audit.ids import first_id_at
 from reach_admin.audit.models import Call
+from reach_admin.audit.proof.models import Rollup
 from reach_admin.audit.proof.rollups import FAILED
 from reach_admin.console.overview.window import Window
 
@@ -23,7 +24,10 @@ FEWEST_REPEATS = 20
 
 
 def ranked(window: Window, by: str, figure: str) -> QuerySet[Any, JsonObject]:
-    groups: QuerySet[Any, JsonObject] = window.counts(detailed=True).values(*GROUPS[by]).annotate(**FIGURES)
+    """Not through `rollups`, which adds up a histogram for each group at several times the cost."""
+    rows = Rollup.objects.visible_to(window.actor).filter(measure="calls", detailed=True, purpose="")
+    rows = rows.filter(seconds=window.range.period, start__gte=window.since, **window.filters)
+    groups: QuerySet[Any, JsonObject] = rows.values(*GROUPS[by]).annotate(**FIGURES)
     return groups.filter(calls__gt=0).order_by(f"-{figure}", *GROUPS[by])
 
 

@@ -6,14 +6,12 @@ from functools import cached_property
 from typing import NamedTuple, Self
 from urllib.parse import urlencode
 
-from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
 from reach_admin.audit.ids import first_id_at
 from reach_admin.audit.models import Call
 from reach_admin.audit.proof.counting import DAY, HOUR, MINUTE
-from reach_admin.audit.proof.models import Rollup
 from reach_admin.console.pages import Request
 from reach_admin.errors import ActionError
 from reach_admin.people.actor import Actor
@@ -65,13 +63,6 @@ class Window:
     def filters(self) -> dict[str, str]:
         """By the names that rollups, calls and jobs share."""
         return {name: one for name, one in (("connector", self.connection), ("agent", self.agent)) if one}
-
-    def counts(self, *, detailed: bool = False) -> QuerySet[Rollup]:
-        """For sums without latency: `rollups` adds up a histogram for each group, which costs far more."""
-        rows: QuerySet[Rollup] = Rollup.objects.visible_to(self.actor).filter(
-            measure="calls", detailed=detailed or bool(self.agent), purpose="", **self.filters
-        )
-        return rows.filter(seconds=self.range.period, start__gte=self.since)
 
     @property
     def refreshed_every(self) -> int:

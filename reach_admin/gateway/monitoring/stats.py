@@ -30,10 +30,13 @@ def stats(actor: Actor, connection: str | None = None, *, window: float = HOUR) 
     return [{**row, **_traffic(totals.get(row["connection"], rollups.Totals()))} for row in rows]
 
 
-def snapshot(actor: Actor, connection: str | None = None) -> list[JsonObject]:
+def snapshot(
+    actor: Actor, connection: str | None = None, *, states: Collection[str] = JOB_STATES
+) -> list[JsonObject]:
+    """Jobs are counted only in the given states, since there may be very many in the others."""
     connectors = _visible(actor, connection)
     loads, _ = processes.reports()
-    jobs = _jobs([one.name for one in connectors])
+    jobs = _jobs([one.name for one in connectors], states)
     return [
         {
             "connection": one.name,
@@ -43,7 +46,7 @@ def snapshot(actor: Actor, connection: str | None = None) -> list[JsonObject]:
             "breaker": "open" if one.breaker_forced else load.breaker,
             "in_flight": load.in_flight,
             "pool": {"in_use": load.pool_in_use, "size": load.pool_size} if load.pool_size else None,
-            "jobs": {state: jobs[one.name][state] for state in JOB_STATES},
+            "jobs": {state: jobs[one.name][state] for state in states},
         }
         for one in connectors
         for load in [loads[one.name]]
@@ -76,9 +79,9 @@ def _visible(actor: Actor, connection: str | None) -> list[Connector]:
     return found
 
 
-def _jobs(connectors: Collection[str]) -> defaultdict[str, Counter[str]]:
+def _jobs(connectors: Collection[str], states: Collection[str]) -> defaultdict[str, Counter[str]]:
     counts = defaultdict[str, Counter[str]](Counter)
-    jobs = Job.objects.filter(connector__in=connectors, state__in=JOB_STATES)
+    jobs = Job.objects.filter(connector__in=connectors, state__in=states)
     for connector, state, count in jobs.values_list("connector", "state").annotate(count=Count("*")):
         counts[connector][state] = count
     return counts

@@ -8,12 +8,12 @@ from datetime import UTC, datetime, timedelta
 import jmespath
 from jmespath.exceptions import JMESPathError
 
-from connectors import Driver, DriverError, InvalidArguments, Json, JsonObject, jsontext, placeholders
+from connectors import Driver, DriverError, Json, JsonObject, jsontext
 from reach_admin import keyring
 from reach_admin.access.rules import Rule
 from reach_admin.gateway import children, records
 from reach_admin.gateway.call import Call
-from reach_admin.jobs import quorum
+from reach_admin.jobs import quorum, summaries
 from reach_admin.jobs.outcomes import Failure
 from reach_admin.registry.changes import differences
 
@@ -27,7 +27,6 @@ _NOT_PART_OF_THE_DEFINITION = (
     "save_as",
     "approval",
 )
-LONGEST_SUMMARY_VALUE = 300
 
 
 @dataclass(frozen=True)
@@ -139,15 +138,4 @@ def _selected(call: Call, preview: Json) -> Json:
 
 
 def _summary(call: Call, payload: JsonObject) -> str:
-    def shortened(value: Json) -> str:
-        text = jsontext.as_text(value)
-        return text if len(text) <= LONGEST_SUMMARY_VALUE else f"{text[:LONGEST_SUMMARY_VALUE]}…"
-
-    template = call.tool.spec.summary or f"Run {call.tool.full_name}"
-    values = {}
-    for name in placeholders.names(template):
-        try:
-            values[name] = placeholders.lookup(name, payload)
-        except InvalidArguments:
-            values[name] = "(not given)"
-    return placeholders.fill(template, values, shortened)
+    return summaries.filled(call.tool.spec.summary or f"Run {call.tool.full_name}", payload)

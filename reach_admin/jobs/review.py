@@ -1,10 +1,11 @@
 """A held call as a person is shown it."""
 
 import unicodedata
+from collections.abc import Sequence
 
 from connectors import JsonObject
 from reach_admin.audit.models import Call
-from reach_admin.jobs import quorum
+from reach_admin.jobs import quorum, summaries, waits
 from reach_admin.jobs.actions.deciding import obstacle
 from reach_admin.jobs.actions.settling import may_settle
 from reach_admin.jobs.models import Job
@@ -40,9 +41,19 @@ def _sees_exactly(actor: Actor, job: Job) -> bool:
     return not quorum.labels(actor).isdisjoint(job.deciders)
 
 
+def headings(actor: Actor, jobs: Sequence[Job]) -> list[JsonObject]:
+    """The lines of a list, in the same few queries however many there are."""
+    reviews, causes = summaries.reviews(jobs), waits.causes(jobs)
+    return [_heading(actor, job, reviews[job.id], causes[job.id]) for job in jobs]
+
+
 def heading(actor: Actor, job: Job) -> JsonObject:
-    """One line of a list. It makes no query."""
-    shown = job.review if _sees_exactly(actor, job) else job.review.get("redacted", {})
+    return headings(actor, [job])[0]
+
+
+def _heading(actor: Actor, job: Job, review: JsonObject, waiting_for: str | None) -> JsonObject:
+    exact = _sees_exactly(actor, job)
+    shown = review if exact else review["redacted"]
     return {
         "call_id": str(job.id),
         "status": job.state,
@@ -50,16 +61,18 @@ def heading(actor: Actor, job: Job) -> JsonObject:
         "connection": job.connector,
         "operation": job.operation,
         "summary": made_visible(shown.get("summary") or f"{job.connector}.{job.operation}"),
+        "payload": (job.request if exact else shown).get("payload"),
         "digest": job.digest,
-        "waiting_for": job.waiting_for,
+        "waiting_for": waiting_for,
         "created_at": job.created_at,
         "expires_at": job.expires_at,
         "can_approve": job.state == "pending_approval" and obstacle(actor, job) is None,
         "can_settle": may_settle(actor, job),
+        "error": _cause(job),
     }
 
 
-def cause(job: Job) -> JsonObject | None:
+def _cause(job: Job) -> JsonObject | None:
     """Why it failed, without the upstream's own words, which the ledger has in redacted form."""
     error = job.outcome().error
     if error is None:
@@ -72,15 +85,13 @@ def cause(job: Job) -> JsonObject | None:
 
 
 def details(actor: Actor, job: Job) -> JsonObject:
-    exact, review, request = _sees_exactly(actor, job), job.review, job.request
-    redacted = review.get("redacted", {})
+    exact, review, request = _sees_exactly(actor, job), summaries.reviews([job])[job.id], job.request
     earlier = Call.objects.filter(agent=job.agent, session_id=job.session_id, purpose=None, id__lt=job.id)
     return {
-        **heading(actor, job),
-        "payload": request.get("payload") if exact else redacted.get("payload"),
+        **_heading(actor, job, review, waits.causes([job])[job.id]),
         "asked": request.get("asked") if exact else None,
         "edited_by": request.get("edited_by"),
-        "reason": made_visible((request if exact else redacted).get("reason") or ""),
+        "reason": made_visible((request if exact else review["redacted"]).get("reason") or ""),
         "on_behalf_of": made_visible(request.get("on_behalf_of") or ""),
         "started_by": request.get("started_by"),
         "session_id": job.session_id,
@@ -93,7 +104,6 @@ def details(actor: Actor, job: Job) -> JsonObject:
         "approved_by": list(job.votes.filter(round=job.round).values_list("person", flat=True)),
         "obstacle": obstacle(actor, job) if job.state == "pending_approval" else None,
         "attempts": job.attempts,
-        "error": cause(job),
         "earlier_calls": list(
             earlier.order_by("-id").values("id", "at", "connector", "operation", "status")[:EARLIER_CALLS]
             if job.session_id

@@ -167,14 +167,53 @@ def test_retries_and_discards_dead_letters_together(gateway, shop, upstream, pag
     assert [made.agent.outcome(call)["status"] for call in calls] == ["succeeded", "cancelled"]
 
 
-def test_the_queue_says_what_each_call_waits_for(gateway, shop, web):
+@pytest.mark.parametrize(
+    ("switch", "field", "cause"),
+    [
+        ("connectors/{name}/pause", "paused", "an admin to resume the connector {name}"),
+        ("connectors/{name}/breaker", "open", "an admin to reset the breaker of {name}"),
+        ("agents/{agent}/pause", "paused", "an admin to resume the agent {agent}"),
+        ("writes/pause", "paused", "an admin to resume all writes"),
+    ],
+)
+def test_people_and_the_agent_hear_what_a_call_waits_for(gateway, shop, web, restored, switch, field, cause):
     made, client = shop(write=HELD), web(gateway.approver)
+    switch, cause = (text.format(name=made.name, agent=made.agent.name) for text in (switch, cause))
     held = made.refund()
-    gateway.switch(f"connectors/{made.name}/pause", paused=True)
-    gateway.approver.approve(held)
-    eventually(
-        lambda: "admin to resume" in client.get("/approvals/queued", params={"connection": made.name}).text
-    )
+    gateway.switch(switch, **{field: True})
+    assert gateway.approver.approve(held).json()["waiting_for"] == cause
+    assert cause[1:] in client.get("/approvals/queued", params={"connection": made.name}).text
+    assert cause in made.agent.state(held)["message"]
+    assert cause in made.agent.outcome(held, wait=0.05)["message"]
+
+
+def test_a_write_that_was_never_held_has_its_summary(gateway, shop, upstream, web):
+    upstream.on("POST", 502)
+    made = shop(write={"summary": "Refund {amount} for {note}", "sensitive": ["note"]})
+    lost = made.agent.call(made.write, {"order_id": "42", "amount": 5, "note": "private-words"})
+    for role, exact in (("approver", True), ("auditor", False)):
+        person = gateway.person(role, connector=made.name)
+        [listed], details = (
+            person.get("attention").json()["results"],
+            person.get(f"attention/{call_id(lost)}"),
+        )
+        assert details.json()["payload"]["amount"] == 5
+        for text in (listed["summary"], details.text, web(person).get("/approvals/attention").text):
+            assert ("Refund 5 for" in text, "private-words" in text) == (True, exact)
+
+
+def test_a_member_of_the_deciding_team_cannot_approve_their_own_call(gateway, shop, web):
+    team = unique("finance")
+    asker, colleague = gateway.person("approver", team=team), gateway.person("approver", team=team)
+    made = shop(write={**HELD, "approval": {"team": team}}, agent={"on_behalf_of": ["*"]})
+    held, client = made.refund(on_behalf_of=asker.name.upper()), web(asker)
+    assert "someone else must approve" in client.get(url(held)).text
+    form = {"decision": "approve", "version": colleague.review(held)["digest"]}
+    edited = {"order_id": "42", "amount": 1}
+    refused = client.post(url(held), data=form), asker.approve(held), asker.approve(held, payload=edited)
+    assert [reply.status_code for reply in refused] == [403] * 3
+    colleague.approve(held).raise_for_status()
+    assert made.agent.outcome(held)["status"] == "succeeded"
 
 
 def test_a_stale_decision_changes_nothing_and_keeps_the_comment(gateway, shop, web):

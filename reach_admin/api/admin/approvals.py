@@ -9,12 +9,14 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from connectors import JsonObject
-from reach_admin.api.admin.base import AdminView, Body, Page, documented
+from reach_admin.api.admin.base import AdminView, Body, Paging, documented
+from reach_admin.api.replies import jobs as replies
+from reach_admin.api.replies.base import Page
 from reach_admin.gateway import approving
 from reach_admin.jobs import review
 from reach_admin.jobs.actions import deciding, settling
 from reach_admin.jobs.actions.common import visible_job
-from reach_admin.jobs.models import Job
+from reach_admin.jobs.models import Job, Jobs
 
 
 class Commented(Body):
@@ -52,18 +54,27 @@ class JobView(AdminView):
     roles = ()
 
     def shown(self, job: Job) -> Response:
-        return Response(review.heading(self.actor, job))
+        return Response(_brief(review.heading(self.actor, job)))
+
+    def listed(self, jobs: Jobs) -> Response:
+        response = self.page(jobs, lambda job: {"job": job})
+        found = [row["job"] for row in response.data["results"]]
+        response.data["results"] = list(map(_brief, review.headings(self.actor, found)))
+        return response
+
+
+def _brief(heading: JsonObject) -> JsonObject:
+    """Arguments may be a mebibyte each, so they are only in a call's details."""
+    return {name: value for name, value in heading.items() if name != "payload"}
 
 
 class ApprovalsView(JobView):
-    @documented("list_approvals", response=Page)
+    @documented("list_approvals", response=Page[replies.JobHeading], query=[Paging])
     def get(self, request: Request) -> Response:
         """The calls that wait for approval, oldest first."""
-        return self.page(
-            Job.objects.visible_to(self.actor).pending(), lambda job: review.heading(self.actor, job)
-        )
+        return self.listed(Job.objects.visible_to(self.actor).pending())
 
-    @documented("decide_approvals", DecideMany)
+    @documented("decide_approvals", DecideMany, replies.Decisions)
     def post(self, request: Request) -> Response:
         """Approve or reject several. Each is decided on its own."""
         body = self.body(DecideMany)
@@ -74,43 +85,40 @@ class ApprovalsView(JobView):
 
 
 class ApprovalView(JobView):
-    @documented("get_approval")
+    @documented("get_approval", response=replies.JobDetails)
     def get(self, request: Request, call_id: UUID) -> Response:
         """A held call with its arguments, preview and digest."""
         return Response(review.details(self.actor, visible_job(self.actor, call_id)))
 
 
 class ApproveView(JobView):
-    @documented("approve", Approve)
+    @documented("approve", Approve, replies.JobHeading)
     def post(self, request: Request, call_id: UUID) -> Response:
         body = self.body(Approve)
         return self.shown(approving.approve(self.actor, call_id, body.digest, body.comment, body.payload))
 
 
 class RejectView(JobView):
-    @documented("reject", Reject)
+    @documented("reject", Reject, replies.JobHeading)
     def post(self, request: Request, call_id: UUID) -> Response:
         return self.shown(deciding.reject(self.actor, call_id, self.body(Reject).comment))
 
 
 class AttentionView(JobView):
-    @documented("list_attention", response=Page)
+    @documented("list_attention", response=Page[replies.JobHeading], query=[Paging])
     def get(self, request: Request) -> Response:
         """Unknown writes and dead letters, oldest first."""
-        return self.page(Job.objects.visible_to(self.actor).needing_attention(), self._with_cause)
-
-    def _with_cause(self, job: Job) -> JsonObject:
-        return {**review.heading(self.actor, job), "error": review.cause(job)}
+        return self.listed(Job.objects.visible_to(self.actor).needing_attention())
 
 
 class AttentionItemView(JobView):
-    @documented("get_attention")
+    @documented("get_attention", response=replies.JobDetails)
     def get(self, request: Request, call_id: UUID) -> Response:
         return Response(review.details(self.actor, visible_job(self.actor, call_id)))
 
 
 class SettleView(JobView):
-    @documented("settle", Settle)
+    @documented("settle", Settle, replies.JobHeading)
     def post(self, request: Request, call_id: UUID) -> Response:
         """Say whether an unknown write was applied."""
         body = self.body(Settle)
@@ -118,14 +126,14 @@ class SettleView(JobView):
 
 
 class RetryView(JobView):
-    @documented("retry", Commented)
+    @documented("retry", Commented, replies.JobHeading)
     def post(self, request: Request, call_id: UUID) -> Response:
         """Send an unknown write or a dead letter again."""
         return self.shown(settling.retry(self.actor, call_id, self.body(Commented).comment))
 
 
 class DiscardView(JobView):
-    @documented("discard", Commented)
+    @documented("discard", Commented, replies.JobHeading)
     def post(self, request: Request, call_id: UUID) -> Response:
         """Give up on a dead letter."""
         return self.shown(settling.discard(self.actor, call_id, self.body(Commented).comment))

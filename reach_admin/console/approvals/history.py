@@ -1,8 +1,5 @@
 """What the ledger says of jobs that the caller has already found a person may see."""
 
-from collections.abc import Iterable
-from uuid import UUID
-
 from connectors import JsonObject
 from reach_admin.audit.models import LedgerEntry
 from reach_admin.jobs.models import Job
@@ -32,15 +29,6 @@ def steps(job: Job) -> list[JsonObject]:
         }
         for entry in entries.order_by("-id")[:MOST_STEPS]
     ][::-1]
-
-
-def redacted_arguments(jobs: Iterable[Job]) -> dict[UUID, JsonObject | None]:
-    """A job that was never held has no review, so its first entry stands in."""
-    jobs = list(jobs)
-    entries = LedgerEntry.objects.filter(call_id__in=[job.id for job in jobs if not job.review])
-    firsts = entries.select_related("body").order_by("call_id", "id").distinct("call_id")
-    recorded = {entry.call_id: _body(entry) for entry in firsts}
-    return {job.id: (job.review.get("redacted") or recorded.get(job.id, {})).get("payload") for job in jobs}
 
 
 def _body(entry: LedgerEntry) -> JsonObject:

@@ -9,14 +9,14 @@ from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_safe
 
 from connectors import JsonObject, jsontext
-from reach_admin.console.approvals import decisions, history, waits
+from reach_admin.console.approvals import decisions
 from reach_admin.console.frame import capped_count, waiting_for
 from reach_admin.console.pages import Request, go, page, show
 from reach_admin.errors import ActionError
 from reach_admin.gateway.approving import MOST_AT_ONCE
 from reach_admin.jobs import review
 from reach_admin.jobs.models import Job, Jobs
-from reach_admin.people.actor import READERS, Actor
+from reach_admin.people.actor import READERS
 
 PAGE = 50
 LONGEST_GLIMPSE = 240
@@ -53,15 +53,14 @@ def _listed(request: Request, tab: str, jobs: Jobs, *, everyone: bool = False) -
     found, visible = list(chosen.order_by("id")[: PAGE + 1]), Job.objects.visible_to(actor)
     mine = waiting_for(actor).filter(id__in=[job.id for job in found]).values_list("id", flat=True)
     undecided = set(mine) if tab == "inbox" else set()
-    redacted, causes = history.redacted_arguments(found), waits.causes(found)
+    headings = review.headings(actor, found[:PAGE])
     context = {
         "tab": tab,
         "everyone": everyone,
         "filters": filters,
         "rows": [
-            _row(actor, job, redacted[job.id], undecided=job.id in undecided)
-            | {"waiting_for": causes[job.id]}
-            for job in found[:PAGE]
+            _row(job, heading, undecided=job.id in undecided)
+            for job, heading in zip(found, headings, strict=False)
         ],
         "next": str(found[PAGE - 1].id) if len(found) > PAGE else None,
         "counts": {
@@ -83,16 +82,14 @@ def _cut(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[:longest]}…"
 
 
-def _row(actor: Actor, job: Job, redacted: JsonObject | None, *, undecided: bool) -> JsonObject:
-    row = review.heading(actor, job)
+def _row(job: Job, row: JsonObject, *, undecided: bool) -> JsonObject:
     return row | {
         "version": decisions.version(job),
-        "glimpse": _glimpse((job.request.get("payload") if row["can_approve"] else redacted) or {}),
+        "glimpse": _glimpse(row["payload"] or {}),
         "tickable": row["can_approve"] and undecided if row["status"] != "dead" else row["can_settle"],
         "voted": row["can_approve"] and not undecided,
         "came_back": bool(job.review.get("changes")),
         "edited": "edited_by" in job.request,
-        "error": review.cause(job),
     }
 
 

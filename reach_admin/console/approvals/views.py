@@ -7,7 +7,7 @@ from django.http import HttpResponse
 
 from connectors import JsonObject
 from reach_admin.audit.models import Call
-from reach_admin.console.approvals import decisions, history, previews, waits
+from reach_admin.console.approvals import decisions, history, previews
 from reach_admin.console.approvals.editing import ArgumentsForm
 from reach_admin.console.frame import waiting_for
 from reach_admin.console.pages import Request, fragment, go, page, show
@@ -81,7 +81,7 @@ def _standing(actor: Actor, job: Job) -> JsonObject:
     missing = {one["who"]: one["quorum"] for one in quorum.unmet(job.requirements or (), votes)}
     voted = actor.name in call["approved_by"]
     return {
-        "call": call | {"waiting_for": waits.causes([job])[job.id]},
+        "call": call,
         "version": decisions.version(job),
         "open": job.state in OPEN + NEEDS_ATTENTION,
         "quorum": [
@@ -107,13 +107,12 @@ def _request(actor: Actor, job: Job, call: JsonObject) -> JsonObject:
     changes = [
         one for one in call["changes"] if one["place"] not in ("preview.fingerprint", "preview.version")
     ]
-    payload = history.redacted_arguments([job])[job.id] if call["payload"] is None else call["payload"]
     return {
-        "payload": payload,
+        "payload": call["payload"],
         "preview": None if call["preview"] is None else previews.drawn(call["preview"]),
         "changes": changes or call["changes"],
         "edits": [] if call["asked"] is None else list(differences(call["asked"], call["payload"])),
         "traceable_earlier": set(earlier.values_list("id", flat=True)),
-        "redacted": payload != job.request.get("payload"),
+        "redacted": call["payload"] != job.request.get("payload"),
         "longest_comment": LONGEST_COMMENT,
     }

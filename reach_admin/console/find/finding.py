@@ -84,9 +84,9 @@ def _jobs(actor: Actor, text: str) -> Iterator[Hit]:
     if words := terms.sought(text):
         worded = Call.objects.filter(status__in=_FOR_A_PERSON, terms__contains=words).values("id")
         jobs = Job.objects.visible_to(actor).filter(state__in=_FOR_A_PERSON, id__in=worded)
-        for job in jobs.order_by("id")[:MOST]:
-            summary = review.heading(actor, job)["summary"]
-            yield Hit(summary, reverse("approval", args=[job.id]), job.agent, job.state, job.created_at)
+        for one in review.headings(actor, list(jobs.order_by("id")[:MOST])):
+            url = reverse("approval", args=[one["call_id"]])
+            yield Hit(one["summary"], url, one["agent"], one["status"], one["created_at"])
 
 
 def _named(rows: QuerySet[Connector] | QuerySet[Agent], text: str, place: str) -> Iterator[Hit]:

@@ -7,6 +7,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from reach_admin.jobs import waits
 from reach_admin.jobs.actions.common import finish, record_move
 from reach_admin.jobs.models import Job, Notice
 from reach_admin.jobs.outcomes import Failure
@@ -52,9 +53,8 @@ def _expire(job: Job) -> None:
     if job.sent_at:
         failure = Failure("interrupted", "The call expired before its outcome could be found.").as_unknown()
     else:
-        failure = Failure(
-            "expired", f"This call expired while waiting for {job.waiting_for}. It did not run."
-        )
+        cause = waits.causes([job])[job.id]
+        failure = Failure("expired", f"This call expired while waiting for {cause}. It did not run.")
     finish(job, failure.outcome())
     record_move(Actor.system(), job, "call.expired")
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from django.conf import settings
 
 from connectors import JsonObject
+from reach_admin.jobs import summaries
 from reach_admin.jobs.models import Job
 from reach_admin.jobs.review import made_visible
 
@@ -86,7 +87,7 @@ def about_job(type: str, job: Job) -> Message:
         "call.unknown": (f"Outcome unknown: {call}", "It may have been applied. Check, and then settle it."),
         "call.dead": (f"Out of attempts: {call}", "It was not applied. Retry or discard it."),
     }[type]
-    summary = job.review.get("redacted", {}).get("summary", "")
+    summary = summaries.reviews([job])[job.id]["redacted"]["summary"] or ""
     if summary == f"Run {job.connector}.{job.operation}":
         summary = ""
     data = {**_naming(job), "expires_at": job.expires_at.isoformat(timespec="seconds")}

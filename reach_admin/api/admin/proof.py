@@ -10,9 +10,11 @@ from rest_framework.utils.urls import replace_query_param
 
 from connectors import JsonObject
 from reach_admin.api.admin.base import AdminView, Body, documented
-from reach_admin.api.admin.calls import parameters
+from reach_admin.api.admin.calls import downloads
+from reach_admin.api.replies import record as replies
 from reach_admin.audit.filters import Filters
-from reach_admin.audit.proof import evidence, feed, sealing, standing
+from reach_admin.audit.proof import evidence, feed, findings, sealing, standing
+from reach_admin.audit.proof.models import Verification
 from reach_admin.audit.proof.subjects import Subject
 from reach_admin.errors import Invalid
 from reach_admin.gateway import erasure
@@ -25,12 +27,6 @@ class FeedQuery(BaseModel):
     bodies: bool = True
 
 
-class FeedPage(BaseModel):
-    results: list[JsonObject]
-    cursor: int
-    next: str | None
-
-
 class EvidenceQuery(BaseModel):
     call_id: UUID | None = None
 
@@ -41,10 +37,15 @@ class Erase(Body):
     dry_run: bool = False
 
 
+class Acknowledge(Body):
+    comment: str
+    """What was found out."""
+
+
 class FeedView(AdminView):
     roles = READERS
 
-    @documented("read_feed", response=FeedPage, query=parameters(FeedQuery))
+    @documented("read_feed", response=replies.Feed, query=[FeedQuery])
     def get(self, request: Request) -> Response:
         """Sealed entries in order. Store `cursor`, and ask with it again: nothing is skipped or repeated."""
         query = self.query(FeedQuery)
@@ -60,7 +61,7 @@ class FeedView(AdminView):
 class CheckpointView(AdminView):
     roles = READERS
 
-    @documented("get_checkpoint")
+    @documented("get_checkpoint", response=replies.Checkpoint)
     def get(self, request: Request) -> Response:
         """The latest signed checkpoint, and the keys that check it, the current one first."""
         sealing.checkpoint()
@@ -73,7 +74,7 @@ class CheckpointView(AdminView):
 class InclusionView(AdminView):
     roles = READERS
 
-    @documented("prove_inclusion")
+    @documented("prove_inclusion", response=replies.Proof)
     def get(self, request: Request, position: int) -> Response:
         return _proof(*standing.inclusion(self.actor, position))
 
@@ -81,7 +82,7 @@ class InclusionView(AdminView):
 class ConsistencyView(AdminView):
     roles = READERS
 
-    @documented("prove_consistency")
+    @documented("prove_consistency", response=replies.Proof)
     def get(self, request: Request, size: int) -> Response:
         """The proof that the latest checkpoint extends the one of that size."""
         return _proof(*standing.consistency(self.actor, size))
@@ -94,25 +95,47 @@ def _proof(checkpoint: str, hashes: list[bytes]) -> Response:
 class VerificationView(AdminView):
     roles = READERS
 
-    @documented("get_verification")
+    @documented("get_verification", response=replies.Verification)
     def get(self, request: Request) -> Response:
         now = standing.standing(self.actor)
-        fields = ("ok", "finished_at", "seconds", "entries", "erased", "archived", "problem", "entry_id")
-        latest = now.verification and {name: getattr(now.verification, name) for name in fields}
         return Response(
-            {"latest": latest, "verifying": now.verifying, "deliveries": list(map(vars, now.deliveries))}
+            {
+                "latest": _verification(now.verification),
+                "unacknowledged": _verification(now.last_failure),
+                "verifying": now.verifying,
+                "deliveries": list(map(vars, now.deliveries)),
+            }
         )
 
-    @documented("request_verification", status=202)
+    @documented("request_verification", response=replies.VerificationAsked, status=202)
     def post(self, request: Request) -> Response:
         standing.request_verification(self.actor)
         return Response({"verifying": True}, 202)
 
 
+class AcknowledgeView(AdminView):
+    roles = ("auditor",)
+
+    @documented("acknowledge_verification", Acknowledge, replies.Verified)
+    def post(self, request: Request, run: int) -> Response:
+        """Accept a failed verification's findings. Later ones fail only for other damage."""
+        return Response(_verification(findings.acknowledge(self.actor, run, self.body(Acknowledge).comment)))
+
+
+def _verification(row: Verification | None) -> JsonObject | None:
+    if row is None:
+        return None
+    counts = ("seconds", "entries", "erased", "archived", "acknowledged")
+    fields = ("id", "ok", "finished_at", *counts, "problem", "entry_id", "acknowledged_by")
+    return {name: getattr(row, name) for name in fields} | {
+        "problems": [one["problem"] for one in row.findings]
+    }
+
+
 class EvidenceView(AdminView):
     roles = READERS
 
-    @documented("get_evidence", response=bytes, query=parameters(EvidenceQuery, Filters))
+    @documented("get_evidence", response=downloads("jsonl"), query=[EvidenceQuery, Filters])
     def get(self, request: Request) -> StreamingHttpResponse:
         """For one call, or the calls that match the filters. `audit verify-evidence` checks it offline."""
         call_id, filters = self.query(EvidenceQuery).call_id, Filters.parse(request.query_params)
@@ -126,7 +149,7 @@ class EvidenceView(AdminView):
 class EraseView(AdminView):
     roles = ("admin",)
 
-    @documented("erase", Erase)
+    @documented("erase", Erase, replies.Erased)
     def post(self, request: Request) -> Response:
         """Erases a subject's arguments and results for good, in every copy. Facts and proofs stay."""
         asked = self.body(Erase)
@@ -139,6 +162,7 @@ urlpatterns = [
     path("audit/inclusion/<int:position>", InclusionView.as_view()),
     path("audit/consistency/<int:size>", ConsistencyView.as_view()),
     path("audit/verification", VerificationView.as_view()),
+    path("audit/verification/<int:run>/acknowledge", AcknowledgeView.as_view()),
     path("audit/evidence", EvidenceView.as_view()),
     path("audit/erase", EraseView.as_view()),
 ]

@@ -138,12 +138,17 @@ class Verification(models.Model):
     finished_at = models.DateTimeField(db_index=True)
     seconds = models.FloatField()
     entries = models.BigIntegerField()
-    """How many were found sound."""
+    """How many were checked."""
     erased = models.BigIntegerField()
     archived = models.BigIntegerField()
     problem = models.TextField(null=True)
     entry_id = models.BigIntegerField(null=True)
     """The first bad entry, if the problem lies in one."""
+    findings = models.JSONField(default=list, db_default=[])
+    """Those that nobody had acknowledged. `problem` is the first."""
+    acknowledged = models.BigIntegerField(default=0, db_default=0)
+    """How many findings it passed over, because an auditor had acknowledged them."""
+    acknowledged_by = models.TextField(null=True)
 
     class Meta:
         db_table = "reach_verification"
@@ -151,6 +156,10 @@ class Verification(models.Model):
     @property
     def ok(self) -> bool:
         return self.problem is None
+
+    @property
+    def alarming(self) -> bool:
+        return not self.ok and self.acknowledged_by is None
 
 
 class Progress(models.Model):

@@ -69,14 +69,15 @@ class Removals:
         return position in self.archived
 
 
-def recorded() -> Iterator[JsonObject]:
-    """The facts of each erasure, expiry and archiving."""
-    entries = LedgerEntry.objects.filter(call_id=None, event__in=(ERASED, EXPIRED, ARCHIVED)).order_by("id")
+def recorded(*events: str) -> Iterator[JsonObject]:
+    """The facts of each authentic entry of these events, or else of each erasure, expiry and archiving."""
+    events = events or (ERASED, EXPIRED, ARCHIVED)
+    entries = LedgerEntry.objects.filter(call_id=None, event__in=events).order_by("id")
     rows = entries.values_list("id", "facts", "mac")
     voucher, batch = Voucher(), list(rows[:500])
     while batch:
         for _, stored, mac in batch:
             facts = voucher.authentic(stored.encode(), bytes(mac))
-            if facts and facts["event"] in (ERASED, EXPIRED, ARCHIVED):
+            if facts and facts["event"] in events:
                 yield facts
         batch = list(rows.filter(id__gt=batch[-1][0])[:500])

@@ -1,11 +1,13 @@
 """Walking the tree from its first leaf, and checking each entry against all that vouches for it."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 from connectors import JsonObject
 from reach_admin.audit.proof import bulk, merkle
+from reach_admin.audit.proof.findings import Findings
 from reach_admin.audit.proof.models import LOWEST_STORED_HEIGHT
 from reach_admin.audit.proof.removals import Removals
 from reach_admin.audit.proof.vouching import Voucher
@@ -33,82 +35,123 @@ _NODES = """
 Row = tuple[Any, ...]
 
 
-class Tampered(Exception):
-    def __init__(self, problem: str, entry_id: int | None = None, position: int | None = None) -> None:
-        place = "" if position is None else f" (position {position})"
-        super().__init__(problem if entry_id is None else f"Entry {entry_id}{place} {problem}.")
-        self.entry_id = entry_id
-
-
 class Scan:
-    """Each chunk is read by itself, so a long scan holds no lock and keeps nothing from being vacuumed."""
+    """Each chunk is read by itself, so a long scan holds no lock and keeps nothing from being vacuumed.
 
-    def __init__(self) -> None:
+    It goes on past damage, and leaves out findings that only follow from an earlier one.
+    """
+
+    def __init__(self, findings: Findings) -> None:
         self.edge = merkle.Edge()
-        self.erased = self.archived = 0
-        self._voucher, self._removals = Voucher(), Removals()
+        self.erased = self.archived = self.lost_leaves = 0
+        self.unsound: list[int] = []
+        """The positions of leaves that are lost or changed. No hash above one can be checked."""
+        self._findings, self._voucher, self._removals = findings, Voucher(), Removals()
         self._writers: dict[str, tuple[int, int]] = {}
         """Each writer's last running number, and that entry's id."""
+        self._unattributed = 0
+        """Damaged entries, each of which accounts for one missing number of some writer."""
 
     def advance(self, end: int) -> None:
-        """Checks the leaves up to `end`. Raises Tampered at the first that is wrong."""
-        start = self.edge.size
-        leaves = bulk.fetch(_LEAVES, start, end)
-        entries, digests = _read(sorted(leaf[1] for leaf in leaves))
-        for expected, (position, entry_id, leaf, tie) in enumerate(leaves, start):
-            if position != expected:
-                raise Tampered(f"The entry at position {expected} was removed, with its leaf.")
-            if row := entries.get(entry_id):
-                self._check(position, leaf, tie, row, digests.get(entry_id))
+        """Checks the leaves up to `end`."""
+        start, hashes = self.edge.size, []
+        leaves = {leaf[0]: leaf for leaf in bulk.fetch(_LEAVES, start, end)}
+        entries, digests = self._read(sorted(leaf[1] for leaf in leaves.values()))
+        for position in range(start, end):
+            if (leaf := leaves.get(position)) is None:
+                self._lose(position)
+            elif row := entries.get(leaf[1]):
+                self._check(leaf, row, digests.get(leaf[1]))
             elif self._removals.excuses_entry(position):
                 self.archived += 1
             else:
-                raise Tampered("was removed", entry_id, position)
-        if len(leaves) < end - start:
-            raise Tampered(f"The entry at position {start + len(leaves)} was removed, with its leaf.")
-        _check_nodes(self.edge.extend([leaf[2] for leaf in leaves]))
+                self._damaged("was removed", leaf, None)
+            hashes.append(leaf[2] if leaf else bytes(merkle.HASH_BYTES))
+        self._check_nodes(self.edge.extend(hashes))
 
-    def _check(self, position: int, leaf: bytes, tie: bytes, row: Row, digest: bytes | None) -> None:
-        entry_id, stored = row[0], row[1]
+    def _check(self, leaf: Row, row: Row, digest: bytes | None) -> None:
+        (position, entry_id, hashed, tie), stored = leaf, row[1]
         facts = self._voucher.authentic(stored, row[2])
         if facts is None:
-            problem = self._voucher.objection(stored)
-        elif merkle.leaf_hash(stored) != leaf:
-            problem = "is not the entry that was sealed in this place"
-        elif self._voucher.tie(facts["key"], position, entry_id, leaf) != tie:
-            problem = "was moved from the place where it was sealed"
-        elif row[3:] != (datetime.fromisoformat(facts["at"]), *map(facts.get, _FACTS)):
+            return self._damaged(self._voucher.objection(stored), leaf, row)
+        if merkle.leaf_hash(stored) != hashed:
+            return self._damaged("is not the entry that was sealed in this place", leaf, row)
+        if self._voucher.tie(facts["key"], position, entry_id, hashed) != tie:
+            return self._damaged("was moved from the place where it was sealed", leaf, row)
+        if row[3:] != (datetime.fromisoformat(facts["at"]), *map(facts.get, _FACTS)):
             problem = f"was changed: its column `{_changed_column(row, facts)}` differs from its facts"
-        elif digest is not None and digest.hex() != facts["body"]:
+            self._findings.add(problem, _plain(row), entry_id, position)
+        if digest is None and self._removals.excuses_body(position):
+            self.erased += 1
+        elif digest is None:
+            self._findings.add("has lost its body, and no erasure was recorded", None, entry_id, position)
+        elif digest.hex() != facts["body"]:
             problem = "was changed: its body is not the one that was recorded"
-        elif digest is None and not self._removals.excuses_body(position):
-            problem = "has lost its body, and no erasure was recorded"
-        else:
-            self.erased += digest is None
-            return self._check_number(facts, entry_id, position)
-        raise Tampered(problem, entry_id, position)
+            self._findings.add(problem, digest, entry_id, position)
+        return self._check_number(facts, entry_id, position)
+
+    def _lose(self, position: int) -> None:
+        self.lost_leaves += 1
+        self._unattributed += 1
+        self.unsound.append(position)
+        self._findings.add(f"The entry at position {position} was removed, with its leaf.", None)
+
+    def _damaged(self, problem: str, leaf: Row, row: Row | None) -> None:
+        position, entry_id, hashed, tie = leaf
+        keys = self._voucher.key_ids.split()
+        if all(self._voucher.tie(key, position, entry_id, hashed) != tie for key in keys):
+            self.unsound.append(position)
+        self._unattributed += 1
+        self._findings.add(problem, (leaf, row and _plain(row)), entry_id, position)
 
     def _check_number(self, facts: JsonObject, entry_id: int, position: int) -> None:
         writer, number = facts["writer"], facts["n"]
         last, last_id = self._writers.get(writer, (0, 0))
         if number <= last or entry_id <= last_id:
             problem = f"is a copy or out of order: its writer's number {number} comes after number {last}"
-            raise Tampered(problem, entry_id, position)
-        if number > last + 1 and number > self._removals.writers.get(writer, 0) + 1:
-            problem = f"follows a gap: its writer's number {number - 1} was removed or changed before sealing"
-            raise Tampered(problem, entry_id, position)
+            self._findings.add(problem, writer, entry_id, position)
+            return
         self._writers[writer] = number, entry_id
+        if number > last + 1:
+            missing = number - 1 - max(last, self._removals.writers.get(writer, 0))
+            if missing > self._unattributed:
+                problem = (
+                    f"follows a gap: its writer's number {number - 1} was removed or changed before sealing"
+                )
+                self._findings.add(problem, writer, entry_id, position)
+            elif missing > 0:
+                self._unattributed -= missing
+
+    def _read(self, ids: list[int]) -> tuple[dict[int, Row], dict[int, bytes]]:
+        entries: dict[int, Row] = {}
+        digests: dict[int, bytes] = {}
+        for run in _runs(ids):
+            for row in bulk.fetch(_ENTRIES, *run):
+                if entries.setdefault(row[0], row) is not row:
+                    both = sorted(ascii(_plain(one)) for one in (row, entries[row[0]]))
+                    self._findings.add("was inserted a second time under the same id", both, row[0])
+            digests.update(bulk.fetch(_BODIES, *run))
+        return entries, digests
+
+    def _check_nodes(self, completed: list[merkle.Node]) -> None:
+        nodes = [node for node in completed if node[0] >= LOWEST_STORED_HEIGHT]
+        rows = bulk.fetch(_NODES, [node[0] for node in nodes], [node[1] for node in nodes])
+        stored = {(height, number): hashed for height, number, hashed in rows}
+        for height, number, hashed in nodes:
+            first, last = number << height, (number + 1 << height) - 1
+            found = stored.get((height, number))
+            if found != hashed and bisect_left(self.unsound, first) == bisect_right(self.unsound, last):
+                problem = f"The tree's hash of positions {first} to {last} does not match their leaves."
+                self._findings.add(problem, (found, hashed))
 
 
-def _read(ids: list[int]) -> tuple[dict[int, Row], dict[int, bytes]]:
-    entries: dict[int, Row] = {}
-    digests: dict[int, bytes] = {}
-    for run in _runs(ids):
-        for row in bulk.fetch(_ENTRIES, *run):
-            if entries.setdefault(row[0], row) is not row:
-                raise Tampered("was inserted a second time under the same id", row[0])
-        digests.update(bulk.fetch(_BODIES, *run))
-    return entries, digests
+def as_found(entry_id: int) -> list[Row]:
+    return list(map(_plain, bulk.fetch(_ENTRIES, entry_id, entry_id)))
+
+
+def _plain(row: Row) -> Row:
+    """The same in any session's time zone."""
+    return *row[:3], row[3].timestamp(), *row[4:]
 
 
 def _runs(ids: list[int]) -> Iterator[tuple[int, int]]:
@@ -123,11 +166,3 @@ def _runs(ids: list[int]) -> Iterator[tuple[int, int]]:
 def _changed_column(row: Row, facts: JsonObject) -> str:
     recorded = datetime.fromisoformat(facts["at"]), *map(facts.get, _FACTS)
     return next(name for name, now, was in zip(_COLUMNS, row[3:], recorded, strict=True) if now != was)
-
-
-def _check_nodes(completed: list[merkle.Node]) -> None:
-    nodes = [node for node in completed if node[0] >= LOWEST_STORED_HEIGHT]
-    stored = set(bulk.fetch(_NODES, [node[0] for node in nodes], [node[1] for node in nodes]))
-    for height, number, _ in (node for node in nodes if node not in stored):
-        first, last = number << height, (number + 1 << height) - 1
-        raise Tampered(f"The tree's hash of positions {first} to {last} does not match their leaves.")

@@ -37,6 +37,7 @@ class Standing:
     """The current one first."""
     verification: Verification | None
     last_failure: Verification | None
+    """The latest that nobody has acknowledged."""
     verifying: bool
     """One is running, or has been asked for."""
     deliveries: list[Delivery]
@@ -54,7 +55,9 @@ def standing(actor: Actor) -> Standing:
         log.checkpoint,
         [str(key) for key in log.public_keys()],
         latest,
-        Verification.objects.filter(problem__isnull=False).order_by("finished_at").last(),
+        Verification.objects.filter(problem__isnull=False, acknowledged_by=None)
+        .order_by("finished_at")
+        .last(),
         (alive | Progress.objects.filter(name=REQUESTED)).exists(),
         [
             Delivery(one.name.removeprefix(DELIVERY), one.position, one.at, one.note or None)
@@ -65,7 +68,7 @@ def standing(actor: Actor) -> Standing:
 
 def latest_verification(actor: Actor) -> Verification | None:
     _require_reader(actor)
-    return Verification.objects.order_by("finished_at").last()
+    return Verification.objects.defer("findings").order_by("finished_at").last()
 
 
 def request_verification(actor: Actor) -> None:

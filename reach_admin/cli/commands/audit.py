@@ -46,11 +46,30 @@ def verify(checkpoint: Path | None) -> None:
 
         result = verification.verify(actor, witnessing.read(checkpoint) if checkpoint else None, progress)
     if result.problem:
-        raise click.ClickException(f"Verification failed. {result.problem}")
+        more = f" There are {len(result.findings):,} findings in all." if result.findings[1:] else ""
+        raise click.ClickException(f"Verification failed. {result.problem}{more} (Run {result.id}.)")
     gone = f" ({result.erased:,} with erased bodies, {result.archived:,} archived)"
     extends = " It extends the checkpoint given." if checkpoint else ""
     counted = f"{result.entries:,} entries{gone if result.erased or result.archived else ''}"
-    click.echo(f"The ledger is intact: {counted} verified in {result.seconds:.1f} s.{extends}")
+    state = (
+        f"has no damage but what was acknowledged ({result.acknowledged:,})"
+        if result.acknowledged
+        else "is intact"
+    )
+    click.echo(f"The ledger {state}: {counted} verified in {result.seconds:.1f} s.{extends}")
+
+
+@audit.command()
+@click.argument("run", type=int)
+@click.option("--comment", required=True, help="What was found out. It is recorded.")
+def acknowledge(run: int, comment: str) -> None:
+    """Accept the findings of a failed run of `verify`, so that only new damage raises the alarm."""
+    with opened() as actor:
+        from reach_admin.audit.proof import findings
+
+        failure = findings.acknowledge(actor, run, comment)
+    for problem in [one["problem"] for one in failure.findings] or [failure.problem]:
+        click.echo(f"Acknowledged: {problem}")
 
 
 @audit.command("public-key")

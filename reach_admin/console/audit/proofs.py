@@ -8,7 +8,7 @@ from django.http import HttpResponse, HttpResponseBase
 from django.views.decorators.http import require_POST
 
 from reach_admin.audit.filters import Filters, Query
-from reach_admin.audit.proof import evidence, standing
+from reach_admin.audit.proof import evidence, findings, standing
 from reach_admin.audit.proof.subjects import Subject
 from reach_admin.console.pages import Request, go, page, show
 from reach_admin.errors import Invalid
@@ -43,7 +43,11 @@ class ErasureForm(forms.Form):
 
 @page(*READERS)
 def overview(request: Request) -> HttpResponse:
-    context = {"standing": standing.standing(request.actor), "everywhere": request.actor.has(*READERS)}
+    context = {
+        "standing": standing.standing(request.actor),
+        "everywhere": request.actor.has(*READERS),
+        "may_acknowledge": request.actor.has("auditor"),
+    }
     return show(request, "audit/proof.html", context)
 
 
@@ -51,6 +55,14 @@ def overview(request: Request) -> HttpResponse:
 @require_POST
 def verify(request: Request) -> HttpResponse:
     standing.request_verification(request.actor)
+    return go(request, "audit_proof")
+
+
+@page("auditor")
+@require_POST
+def acknowledge(request: Request, run: int) -> HttpResponse:
+    findings.acknowledge(request.actor, run, request.POST.get("comment", ""))
+    messages.success(request, "Acknowledged. Any other damage will raise the alarm again.")
     return go(request, "audit_proof")
 
 

@@ -16,6 +16,7 @@ urlpatterns = [
     path("audit/events", changes.listed, {"kind": "events"}, name="audit_events"),
     path("audit/proof", proofs.overview, name="audit_proof"),
     path("audit/proof/verify", proofs.verify, name="audit_verify"),
+    path("audit/proof/<int:run>/acknowledge", proofs.acknowledge, name="audit_acknowledge"),
     path("audit/proof/checkpoint", proofs.checkpoint, name="audit_checkpoint"),
     path("audit/evidence", proofs.bundle, name="audit_evidence"),
     path("audit/erase", proofs.erase, name="audit_erase"),

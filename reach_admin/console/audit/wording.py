@@ -26,6 +26,7 @@ _EVENTS = {
     "approval.rejected": "Rejected",
     "approval.edited": "Edited",
     "audit.exported": "Ledger exported",
+    "ledger.acknowledged": "Damage to the ledger acknowledged",
     "person.signed_in": "Signed in",
     "person.signed_out": "Signed out",
     "person.sign_in_failed": "Sign-in failed",
@@ -46,6 +47,7 @@ _PLUMBING = {
     "erased",
     "archived",
     "subject",
+    "findings",
 }
 
 

@@ -21,6 +21,7 @@ from django_htmx.http import (
 )
 from django_htmx.middleware import HtmxDetails
 
+from reach_admin.access.actions.credentials import owes_second_factor
 from reach_admin.errors import ActionError, NotAllowed, Unavailable
 from reach_admin.people.actor import Actor, RoleName
 from reach_admin.people.models import User
@@ -41,14 +42,17 @@ class Request(HttpRequest):
     htmx: HtmxDetails
 
 
-def page(*roles: RoleName) -> Callable[[View], View]:
-    """One of the roles is needed somewhere. No roles means anyone who is signed in."""
+def page(*roles: RoleName, enrolling: bool = False) -> Callable[[View], View]:
+    """One of the roles is needed somewhere. No roles means anyone who is signed in.
+
+    Only an `enrolling` page opens for someone who has yet to add a second factor that is required.
+    """
 
     def declare(view: View) -> View:
         @wraps(view)
         def guarded(request: Request, /, **parts: Any) -> HttpResponseBase:
             try:
-                response = _admit(request, roles, parts) or view(request, **parts)
+                response = _admit(request, roles, parts, enrolling=enrolling) or view(request, **parts)
             except ActionError as error:
                 response = _refusal(request, error)
             except (OperationalError, InterfaceError):
@@ -104,10 +108,14 @@ def server_error(request: HttpRequest) -> HttpResponse:
     return HttpResponse(loader.render_to_string("500.html"), status=500)
 
 
-def _admit(request: Request, roles: tuple[RoleName, ...], parts: Mapping[str, Any]) -> HttpResponse | None:
+def _admit(
+    request: Request, roles: tuple[RoleName, ...], parts: Mapping[str, Any], *, enrolling: bool
+) -> HttpResponse | None:
     if not isinstance(request.user, User):
         # A fragment's address is no place to return to: the page that asked for it is.
         return HttpResponseClientRefresh() if request.htmx else redirect_to_login(request.get_full_path())
+    if not enrolling and owes_second_factor(request.user):
+        return go(request, "enrol")
     request.actor = Actor.of(request.user)
     if roles and not request.actor.has_anywhere(*roles):
         raise NotAllowed(f"This needs an {' or '.join(roles)}.")

@@ -1,3 +1,4 @@
+from datetime import timedelta
 from typing import TYPE_CHECKING, Self
 
 from django.contrib.auth.models import AbstractUser, Group
@@ -52,8 +53,16 @@ class PersonalToken(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
     expires_at = models.DateTimeField()
     revoked_at = models.DateTimeField(null=True)
+    last_used_at = models.DateTimeField(null=True)
+    """To within a minute, so that a busy script does not write on every request."""
 
     objects = PersonalTokens.as_manager()
+
+    def note_use(self) -> None:
+        now = timezone.now()
+        if self.last_used_at is None or now - self.last_used_at > timedelta(minutes=1):
+            self.last_used_at = now
+            self.save(update_fields=["last_used_at"])
 
     @property
     def state(self) -> str:

@@ -35,6 +35,11 @@ class HealthChecks(Model):
     """Seconds without a call after which a connector is probed, and between probes."""
 
 
+class SignIn(Model):
+    require_second_factor: bool = False
+    """Whoever signs in with a password must add an authenticator app or a passkey before anything else."""
+
+
 class Channel(Model):
     url: Secret | None = None
     """An Apprise URL: email, Slack, Feishu, DingTalk and many others."""
@@ -69,3 +74,5 @@ class InstallationSpec(Model):
     """How connectors are watched."""
     audit: AuditPolicy = AuditPolicy()
     """Retention and checkpoints."""
+    sign_in: SignIn = SignIn()
+    """How people sign in to the console."""

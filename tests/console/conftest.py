@@ -2,6 +2,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from reach_admin.people.actor import Actor
+from reach_admin.registry.actions.installation import save_settings
+from reach_admin.registry.models import Installation
 from tests.support.browser import chromium, open_page, web_client
 from tests.support.tenant import Tenant
 from tests.support.upstream import Upstream
@@ -56,3 +59,12 @@ def tenant(gateway):
     """For tests that only look."""
     with Upstream() as upstream:
         yield Tenant(gateway, upstream)
+
+
+@pytest.fixture
+def restored(gateway):
+    """For a test that changes what the whole installation shares."""
+    before = Installation.objects.get().unsealed()
+    yield
+    save_settings(Actor.command_line(), before, prune=True)
+    gateway.switch("writes/pause", paused=False)

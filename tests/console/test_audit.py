@@ -5,7 +5,9 @@ from playwright.sync_api import expect
 
 from reach_admin.audit.waterfall import Span
 from reach_admin.console.audit import drawing
+from tests.support.browser import confirm
 from tests.support.gateway import call_id
+from tests.support.tenant import failed_verification
 
 HOLD = [{"allow": "@.*"}, {"hold": "@.refund", "when": "payload.amount > 100"}]
 
@@ -54,6 +56,23 @@ def test_who_refunded_an_order_who_approved_it_under_which_rule_and_the_proof(ga
     page.get_by_role("button", name="Replay this call").click()
     expect(page.locator("h1")).to_contain_text("Same")
     expect(page.get_by_text("compared and not kept")).to_be_visible()
+
+
+def test_an_auditor_acknowledges_a_failed_verification(gateway, auditor_page, web):
+    page, admin, problem = auditor_page, web(gateway.admin), f"Entry {uuid4().int} was removed."
+    failed_verification(problem)
+    assert "until an auditor" in admin.get("/audit/proof").text
+    page.goto("/overview")
+    page.get_by_role("link", name="See what was found").click()
+    expect(page.get_by_role("listitem")).to_have_text(problem)
+    page.get_by_label("What you found out").fill("A mistake in maintenance.")
+    page.get_by_role("button", name="Acknowledge").click()
+    confirm(page)
+    page.get_by_role("link", name=gateway.auditor.name).click()
+    page.get_by_role("link", name="Damage to the ledger acknowledged").first.click()
+    expect(page.locator("main")).to_contain_text(re.compile(f"A mistake in maintenance.*{problem}"))
+    assert "failed its last verification" not in admin.get("/overview").text
+    assert gateway.admin.get("audit/verification").json()["unacknowledged"] is None
 
 
 def test_what_agents_and_upstreams_write_stays_text(gateway, shop, upstream, web):

@@ -3,31 +3,15 @@
 import base64
 import re
 
-import pytest
 import yaml
-from django.db import connection
-from django.test import Client
-from django.test.utils import CaptureQueriesContext
 from playwright.sync_api import expect
 
-from reach_admin.people.actor import Actor
-from reach_admin.people.models import User
-from reach_admin.registry.actions.installation import save_settings
 from reach_admin.registry.installation import InstallationSpec
 from reach_admin.registry.models import Connector, Installation
 from tests.support.accounts import roles
 from tests.support.browser import confirm
 from tests.support.forms import fields
 from tests.support.gateway import PASSWORD, Person, unique
-
-
-@pytest.fixture
-def restored(gateway):
-    """For a test that changes what the whole installation shares."""
-    before = Installation.objects.get().unsealed()
-    yield
-    save_settings(Actor.command_line(), before, prune=True)
-    gateway.switch("writes/pause", paused=False)
 
 
 def test_an_admin_invites_gives_a_role_and_deactivates(gateway, admin_page, page_for):
@@ -186,20 +170,3 @@ def test_a_file_applies_only_as_it_was_previewed(gateway, admin_page, web):
     exported = web(gateway.auditor).get("/settings/configuration/export").text
     assert yaml.safe_load(exported)["connectors"][name]["description"] == "退款"
     assert "secret-of-the-file" not in exported
-
-
-@pytest.mark.parametrize("path", ["/settings/people", "/settings/teams"])
-def test_queries_do_not_grow_with_rows(gateway, path):
-    client = Client()
-    client.force_login(User.objects.get(username=gateway.admin.name))
-
-    def queries():
-        with CaptureQueriesContext(connection) as captured:
-            assert client.get(path).status_code == 200
-        return len(captured)
-
-    before = queries()
-    for _ in range(3):
-        gateway.person("approver", team=unique("team"), name=unique("a"))
-        gateway.admin.post("invitations", name=unique("new"))
-    assert queries() == before

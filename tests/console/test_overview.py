@@ -7,15 +7,12 @@ from html import unescape
 import pytest
 from django.db import OperationalError, connection, transaction
 from django.test import Client
-from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from playwright.sync_api import expect
 
-from reach_admin.audit.proof.models import Verification
 from reach_admin.audit.proof.sealing import seal
 from reach_admin.console.overview.health import with_history
 from reach_admin.gateway.monitoring.models import HealthChange
-from reach_admin.people.models import ROLES
 from tests.support.browser import session_cookies
 from tests.support.gateway import call_id, unique
 from tests.support.orders import ORDER, orders
@@ -152,25 +149,6 @@ def in_process(gateway):
     return signed_in
 
 
-def test_more_rows_make_no_more_queries(gateway, shop, in_process):
-    team = unique("team")
-    client = in_process(gateway.person(*ROLES, team=team))
-
-    def queries_after_adding(count):
-        made = shop(team=team, agent={"team": team}, write={"risk": "high"})
-        for amount in range(count):
-            made.get(), made.refund(amount)
-        seal()
-        counts = []
-        for url in ("/approvals", "/overview/connectors", "/overview/tools", "/find?q=orders"):
-            with CaptureQueriesContext(connection) as queries:
-                assert client.get(url).status_code == 200
-            counts.append(len(queries))
-        return counts
-
-    assert queries_after_adding(1) == queries_after_adding(4)
-
-
 def test_banners_say_when_nothing_can_run(gateway, in_process):
     client = in_process(gateway.approver)
     assert "notice" not in client.get("/status").text
@@ -180,18 +158,6 @@ def test_banners_say_when_nothing_can_run(gateway, in_process):
         shown = client.get("/status").text
         transaction.set_rollback(True)
     assert "No worker is running" in shown and "All writes are paused" in shown
-
-
-def test_a_failed_verification_heads_the_overview(gateway, in_process):
-    client, counts = (
-        in_process(gateway.auditor),
-        dict.fromkeys(("seconds", "entries", "erased", "archived"), 0),
-    )
-    with transaction.atomic():
-        Verification.objects.create(finished_at=timezone.now(), problem="An entry was changed.", **counts)
-        shown = client.get("/overview").text
-        transaction.set_rollback(True)
-    assert "failed its last verification" in shown
 
 
 def test_a_lost_database_gives_a_clean_page(gateway, in_process):

@@ -1,7 +1,10 @@
 """Signing in and out, throttling, passwords and second factors."""
 
 import re
+from collections import defaultdict
+from uuid import uuid4
 
+from django.test import Client, override_settings
 from playwright.sync_api import expect
 
 from reach_admin.access.actions import signins
@@ -9,6 +12,7 @@ from tests.support.accounts import Visitor, entries, events, is_signed_in, totp
 from tests.support.browser import open_page
 from tests.support.forms import fields
 from tests.support.gateway import PASSWORD, unique
+from tests.support.routes import guarded_routes
 
 
 def test_signing_in_and_out_is_recorded(gateway):
@@ -65,6 +69,44 @@ def test_guesses_are_throttled_by_address_and_a_flood_is_counted(gateway):
     assert recorded <= signins.RECORDED_A_PERIOD * len(periods)
 
 
+def test_guesses_at_many_names_or_from_many_addresses_are_throttled(gateway):
+    person, guesser = gateway.person("admin", password=PASSWORD), Visitor(gateway)
+
+    # In this process and with a quick hash, against the counts that the gateway's processes share.
+    @override_settings(PASSWORD_HASHERS=["django.contrib.auth.hashers.MD5PasswordHasher"])
+    def throttled(name, address):
+        form = {"login": name, "password": "guess"}
+        return "Too many" in Client(REMOTE_ADDR=address).post("/sign-in", form).text
+
+    assert [throttled(unique("name"), guesser.address) for _ in range(31)] == [False] * 30 + [True]
+    assert "Too many" in guesser.sign_in(person.name).text
+    assert [throttled(person.name, Visitor.new_address()) for _ in range(101)] == [False] * 100 + [True]
+    assert "Too many" in Visitor(gateway).sign_in(person.name).text
+
+
+def test_a_required_second_factor_comes_before_anything_else(gateway, restored, web, page_for):
+    person, by_provider = gateway.person("admin", password=PASSWORD), gateway.person("admin")
+    elsewhere, page = web(person), page_for(None)
+    gateway.apply(sign_in={"require_second_factor": True})
+    enrolling = re.compile("settings/account/(second-factor|confirm|app|codes|passkeys)")
+    for route in (one for one in guarded_routes() if not (one.is_api or enrolling.match(one.pattern))):
+        url = route.url(defaultdict(lambda: 1, call_id=uuid4()))
+        assert elsewhere.post(url).headers["location"] == "/settings/account/second-factor"
+    assert "Approvals" not in elsewhere.get("/nowhere").text
+    assert is_signed_in(web(by_provider)) and person.get("me").is_success
+
+    page.goto("/agents")
+    page.get_by_label("Name").fill(person.name)
+    page.get_by_label("Password").fill(PASSWORD)
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Set up an authenticator app").click()
+    page.get_by_label("The code that the app shows").fill(totp(page.locator("#key").inner_text()))
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Done").click()
+    expect(page.get_by_role("link", name="Remove app")).to_be_visible()
+    assert elsewhere.get("/agents").headers["location"].startswith("/sign-in")
+
+
 def test_changing_a_password_ends_other_sessions(gateway, web):
     person, visitor = gateway.person(password=PASSWORD), Visitor(gateway)
     other, new = web(person), {"password": "另一个很长的密码短语", "again": "另一个很长的密码短语"}
@@ -111,6 +153,32 @@ def test_an_authenticator_app_and_recovery_codes(gateway, web):
         ("factor_removed", "totp"),
         ("factor_removed", "recovery_codes"),
     ]
+
+
+def test_guesses_at_a_second_factor_are_throttled_and_a_command_removes_it(gateway):
+    person, owner, guesser = gateway.person("admin", password=PASSWORD), Visitor(gateway), Visitor(gateway)
+    owner.sign_in(person.name)
+    key = re.search(r'id="key">(\w+)', owner.get("/settings/account/app").text)[1]
+    owner.submit("/settings/account/app", code=totp(key))
+    step = guesser.sign_in(person.name).headers["location"]
+    assert ["Too many" in guesser.submit(step, code="1").text for _ in range(6)] == [False] * 5 + [True]
+    assert "Too many" in guesser.submit(step, code=totp(key)).text
+
+    gateway.run("user", "reset", person.name, "--second-factors")
+    assert not is_signed_in(owner)
+    owner.sign_in(person.name)
+    assert is_signed_in(owner)
+
+
+def test_a_nul_in_a_public_address_is_no_fault(gateway):
+    paths = (
+        "/sign-in/with/%00",
+        "/sign-in/with/%00/callback",
+        "/join/%00",
+        "/reset/%00",
+        "/sign-in?next=%00",
+    )
+    assert [Visitor(gateway).get(path).status_code for path in paths] == [404] * 4 + [200]
 
 
 def test_a_passkey_signs_in_alone_or_after_the_password(gateway, browser):

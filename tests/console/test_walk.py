@@ -18,7 +18,7 @@ PUBLIC = re.compile(r"api/schema|sign-in(/.*)?|sign-out|(join|reset)/<str:secret
 # Exporting is itself recorded, and any auditor needs the size of the whole log to check a checkpoint.
 ALWAYS_CHANGING = re.compile("export|evidence|proof|checkpoint|feed")
 # These name no team's thing: a kind of driver, a section of the settings, or a place in the whole log.
-GENERIC_PARTS = {"kind", "section", "position", "size"}
+GENERIC_PARTS = {"kind", "section", "position", "size", "run"}
 # Admin API views parse a body before they look for what it is about.
 BODIES = (
     {},

@@ -224,3 +224,29 @@ def test_a_command_resets_a_password(gateway):
     visitor.sign_in(person.name)
     assert is_signed_in(visitor)
     assert entries(gateway, person.name)[-2]["actor"] == "command-line"
+
+
+def test_commands_revoke_a_token_and_reactivate_a_person(gateway):
+    person, visitor = gateway.person("approver", password=PASSWORD), Visitor(gateway)
+    gateway.run("user", "revoke-token", person.token[:12])
+    assert person.get("me").status_code == 401
+    assert "no token" in gateway.run("user", "revoke-token", "nothing", check=False).stderr
+
+    gateway.admin.put(f"people/{person.name}/active", active=False)
+    assert visitor.sign_in(person.name).status_code == 403
+    gateway.run("user", "reactivate", person.name)
+    visitor.sign_in(person.name)
+    assert is_signed_in(visitor) and roles(gateway, person.name) == {("approver", None)}
+
+
+def test_a_token_says_when_it_was_last_used(gateway):
+    person = gateway.person("approver")
+
+    def last_used():
+        return gateway.admin.get("tokens", person=person.name).json()["results"][0]["last_used_at"]
+
+    assert last_used() is None
+    person.get("me")
+    first = last_used()
+    person.get("me")
+    assert first and last_used() == first

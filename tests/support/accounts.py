@@ -15,10 +15,14 @@ class Visitor(httpx.Client):
     """Signed out at first. It has a loopback address of its own, so its failures throttle nobody else."""
 
     def __init__(self, gateway):
-        self.address = "127." + ".".join(str(1 + secrets.randbelow(250)) for _ in range(3))
+        self.address = self.new_address()
         limits = httpx.Limits(max_keepalive_connections=0)
         transport = httpx.HTTPTransport(local_address=self.address, limits=limits)
         super().__init__(base_url=gateway.url, transport=transport, timeout=60, trust_env=False)
+
+    @staticmethod
+    def new_address():
+        return "127." + ".".join(str(1 + secrets.randbelow(250)) for _ in range(3))
 
     def submit(self, path, **values):
         return self.post(path, data=fields(self.get(path).text, values))

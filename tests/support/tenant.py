@@ -61,6 +61,7 @@ class Tenant:
             "entry_id": self.entry_id,
             "position": 0,
             "size": 1,
+            "run": 0,
             "kind": "http",
             "section": "sessions",
         }
@@ -74,3 +75,16 @@ class Tenant:
         """Whatever would show that a page knows of this team."""
         calls = (self.read, self.invalid, self.held, self.unknown)
         return {self.name, self.words, self.parts["prefix"], *map(call_id, calls), self.parts["trace_id"]}
+
+
+def failed_verification(problem):
+    """Only the result, so that the shared ledger stays whole. Returns its id."""
+    from django.utils import timezone
+
+    from reach_admin.audit.proof.models import Verification
+
+    counts = dict.fromkeys(("seconds", "entries", "erased", "archived"), 0)
+    findings = [{"problem": problem, "entry_id": None, "damage": "none"}]
+    return Verification.objects.create(
+        finished_at=timezone.now(), problem=problem, findings=findings, **counts
+    ).id

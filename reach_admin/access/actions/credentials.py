@@ -11,6 +11,8 @@ from reach_admin.audit.recording import record
 from reach_admin.errors import Conflict, Invalid, NotFound, Problem
 from reach_admin.people.actor import Actor
 from reach_admin.people.models import Identity, PasswordReset, User
+from reach_admin.registry.installation import SignIn
+from reach_admin.registry.models import Installation
 
 RESET_LIFETIME = 86400
 
@@ -80,6 +82,15 @@ def changing_second_factors(actor: Actor, user: User) -> Iterator[None]:
         for event, changed in (("factor_removed", before - after), ("factor_added", after - before)):
             for _, kind in sorted(changed):
                 record(actor, f"person.{event}", subject=user.username, method=method_name(kind))
+
+
+def owes_second_factor(user: User) -> bool:
+    """Those who come through a provider have no password here, and it is the provider's to ask for one."""
+    if not user.has_usable_password():
+        return False
+    stated = Installation.objects.values_list("definition", flat=True).get().get("sign_in", {})
+    required = SignIn.model_validate(stated).require_second_factor
+    return required and not Authenticator.objects.filter(user=user).exists()
 
 
 def method_name(authenticator_type: str) -> str:

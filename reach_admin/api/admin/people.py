@@ -11,12 +11,15 @@ from rest_framework.response import Response
 from connectors import JsonObject
 from reach_admin import tokens
 from reach_admin.access.actions import credentials, directory, invitations, people, providers, teams
-from reach_admin.api.admin.base import AdminView, Body, Page, documented
+from reach_admin.api.admin.base import AdminView, Body, Paging, documented
 from reach_admin.api.admin.configuration import Editing
+from reach_admin.api.replies import people as replies
+from reach_admin.api.replies.base import Page
+from reach_admin.api.replies.configuration import Defined
 from reach_admin.errors import Invalid, Problem
 from reach_admin.people.actor import READERS, Actor, RoleName
 from reach_admin.people.models import Invitation, PersonalToken, Provider, User
-from reach_admin.people.specs import InvitationSpec, RoleGrant
+from reach_admin.people.specs import InvitationSpec, ProviderSpec, RoleGrant
 
 
 class Email(Body):
@@ -65,7 +68,8 @@ def _invitation(row: Invitation) -> JsonObject:
 
 
 def _token(row: PersonalToken) -> JsonObject:
-    return {name: getattr(row, name) for name in ("prefix", "label", "state", "created_at", "expires_at")}
+    fields = ("prefix", "label", "state", "created_at", "expires_at", "last_used_at")
+    return {name: getattr(row, name) for name in fields}
 
 
 def _provider(row: Provider) -> JsonObject:
@@ -89,13 +93,13 @@ class AdminsView(AdminView):
 
 
 class MeView(OwnView):
-    @documented("get_me")
+    @documented("get_me", response=replies.Person)
     def get(self, request: Request) -> Response:
         return _one_person(self.actor, self.actor.name)
 
 
 class PeopleView(ReadersView):
-    @documented("list_people", response=Page)
+    @documented("list_people", response=Page[replies.Person], query=[Paging])
     def get(self, request: Request) -> Response:
         response = self.page(directory.visible_people(self.actor), lambda user: {"user": user})
         users = [row["user"] for row in response.data["results"]]
@@ -105,7 +109,7 @@ class PeopleView(ReadersView):
 
 
 class PersonView(ReadersView):
-    @documented("get_person")
+    @documented("get_person", response=replies.Person)
     def get(self, request: Request, name: str) -> Response:
         return _one_person(self.actor, name)
 
@@ -137,7 +141,7 @@ class RolesView(AdminsView):
 
 
 class ResetLinkView(AdminsView):
-    @documented("create_reset_link", status=201)
+    @documented("create_reset_link", response=replies.Link, status=201)
     def post(self, request: Request, name: str) -> Response:
         """A link with which the person sets a new password, once, within a day."""
         secret = credentials.create_reset_link(self.actor, name)
@@ -160,12 +164,12 @@ class SessionsView(OwnView):
 
 
 class TokensView(OwnView):
-    @documented("list_tokens", response=Page, query=[Whose])
+    @documented("list_tokens", response=Page[replies.Token], query=[Whose, Paging])
     def get(self, request: Request) -> Response:
         name = self.query(Whose).person or self.actor.name
         return self.page(PersonalToken.objects.visible_to(self.actor).filter(user__username=name), _token)
 
-    @documented("create_token", NewToken, status=201)
+    @documented("create_token", NewToken, replies.IssuedToken, status=201)
     def post(self, request: Request) -> Response:
         """The token is in this reply and is never shown again."""
         body = self.body(NewToken)
@@ -183,11 +187,11 @@ class TokenView(OwnView):
 
 
 class InvitationsView(ReadersView):
-    @documented("list_invitations", response=Page)
+    @documented("list_invitations", response=Page[replies.Invitation], query=[Paging])
     def get(self, request: Request) -> Response:
         return self.page(Invitation.objects.visible_to(self.actor), _invitation)
 
-    @documented("invite", InvitationSpec, status=201)
+    @documented("invite", InvitationSpec, replies.IssuedInvitation, status=201)
     def post(self, request: Request) -> Response:
         """The link is in this reply and is never shown again."""
         invitation, secret = invitations.invite(self.actor, self.body(InvitationSpec))
@@ -203,11 +207,11 @@ class InvitationView(AdminsView):
 
 
 class TeamsView(ReadersView):
-    @documented("list_teams", response=Page)
+    @documented("list_teams", response=Page[replies.Team], query=[Paging])
     def get(self, request: Request) -> Response:
         return self.page(directory.visible_teams(self.actor), lambda team: {"name": team.name})
 
-    @documented("create_team", teams.TeamSpec, status=201)
+    @documented("create_team", teams.TeamSpec, replies.Team, status=201)
     def post(self, request: Request) -> Response:
         return Response({"name": teams.create_team(self.actor, self.body(teams.TeamSpec).name).name}, 201)
 
@@ -220,14 +224,14 @@ class TeamView(AdminsView):
 
 
 class ProvidersView(ReadersView):
-    @documented("list_providers", response=Page)
+    @documented("list_providers", response=Page[Defined], query=[Paging])
     def get(self, request: Request) -> Response:
         self.actor.require(*READERS)
         return self.page(Provider.objects.all(), _provider)
 
 
 class ProviderView(AdminsView):
-    @documented("save_provider", dict, query=[Editing])
+    @documented("save_provider", ProviderSpec, Defined, query=[Editing])
     def put(self, request: Request, name: str) -> Response:
         """Create or replace an OpenID Connect provider. `{"stored": true}` keeps the client secret."""
         revision = self.query(Editing).revision

@@ -36,7 +36,7 @@ def callback(request: HttpRequest, provider_id: str) -> HttpResponse:
 
 
 def _with_provider(request: HttpRequest, name: str, step: Callable[[], HttpResponse]) -> HttpResponse:
-    if not Provider.objects.filter(name=name).exists():
+    if name not in Provider.objects.values_list("name", flat=True):
         raise Http404
     try:
         return step()

@@ -11,6 +11,7 @@ from reach_admin.console.signin import oidc, passwords, views
 from reach_admin.console.signin.views import own_factors
 
 _begins = rate_limit(action="begin", limit_get=True)
+_confirming = page(enrolling=True)
 _OWN = "settings/account"
 
 urlpatterns = [
@@ -23,13 +24,14 @@ urlpatterns = [
     path("join/<str:secret>", passwords.join, name="join"),
     path("reset/<str:secret>", passwords.reset_password, name="reset_password"),
     path(f"{_OWN}/password", passwords.change_password, name="change_password"),
-    path(f"{_OWN}/confirm", page()(account.reauthenticate), name="account_reauthenticate"),
-    path(f"{_OWN}/confirm/code", page()(views.ConfirmByCode.as_view()), name="mfa_reauthenticate"),
+    path(f"{_OWN}/confirm", _confirming(account.reauthenticate), name="account_reauthenticate"),
+    path(f"{_OWN}/confirm/code", _confirming(views.ConfirmByCode.as_view()), name="mfa_reauthenticate"),
     path(
         f"{_OWN}/confirm/passkey",
-        page()(views.ConfirmByPasskey.as_view()),
+        _confirming(views.ConfirmByPasskey.as_view()),
         name="mfa_reauthenticate_webauthn",
     ),
+    path(f"{_OWN}/second-factor", views.enrol, name="enrol"),
     path(f"{_OWN}/app", own_factors(totp.activate_totp), name="mfa_activate_totp"),
     path(f"{_OWN}/app/remove", own_factors(totp.deactivate_totp), name="mfa_deactivate_totp"),
     path(f"{_OWN}/codes", own_factors(codes.view_recovery_codes), name="mfa_view_recovery_codes"),

@@ -4,12 +4,14 @@ from typing import Any, ClassVar
 
 from allauth.account import views as account
 from allauth.mfa.base import views as factors
+from allauth.mfa.models import Authenticator
 from allauth.mfa.webauthn import views as passkeys
-from django.http import HttpResponseBase
+from django.contrib.auth import update_session_auth_hash
+from django.http import HttpResponse, HttpResponseBase
 from django.urls import reverse_lazy
 
-from reach_admin.access.actions import credentials, signins
-from reach_admin.console.pages import Request, View, page
+from reach_admin.access.actions import credentials, people, signins
+from reach_admin.console.pages import Request, View, go, page, show
 from reach_admin.console.signin.adapters import address_of
 from reach_admin.errors import NotAllowed
 from reach_admin.people.models import Provider, User
@@ -67,17 +69,31 @@ class RemovePasskey(passkeys.RemoveWebAuthnView):  # type: ignore[misc]
     success_url = reverse_lazy("account")
 
 
+@page(enrolling=True)
+def enrol(request: Request) -> HttpResponse:
+    if request.actor.user and credentials.owes_second_factor(request.actor.user):
+        return show(request, "signin/enrol.html")
+    return go(request, "home")
+
+
 def own_factors(view: View) -> View:
     """For a view in which people change their second factors."""
 
-    @page()
+    @page(enrolling=True)
     def recorded(request: Request, **parts: Any) -> HttpResponseBase:
         user = request.actor.user
         if user is None or not user.has_usable_password():
             raise NotAllowed(
                 "You sign in without a password, so second factors are your provider's to ask for."
             )
+        factors = Authenticator.objects.filter(user=user)
         with credentials.changing_second_factors(request.actor, user):
-            return view(request, **parts)
+            had_one, response = factors.exists(), view(request, **parts)
+            if not had_one and factors.exists():
+                # The other sessions began with a password alone, perhaps in a thief's hands.
+                people.end_sessions(user)
+                user.refresh_from_db(fields=["sign_outs"])
+                update_session_auth_hash(request, user)
+        return response
 
     return recorded

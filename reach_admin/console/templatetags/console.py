@@ -9,6 +9,7 @@ from django.templatetags.static import static
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from reach_admin.access.actions.credentials import owes_second_factor
 from reach_admin.console import values
 from reach_admin.console.frame import Frame
 from reach_admin.people.actor import Actor, RoleName
@@ -40,7 +41,10 @@ def page_frame(context: Context) -> Frame | None:
     request = context.get("request")
     if request is None or not isinstance(getattr(request, "user", None), User):
         return None
-    return Frame(getattr(request, "actor", None) or Actor.of(request.user), request.path)
+    if hasattr(request, "actor"):
+        return Frame(request.actor, request.path)
+    # An error page, which no view has admitted anyone to.
+    return None if owes_second_factor(request.user) else Frame(Actor.of(request.user), request.path)
 
 
 @register.simple_tag

@@ -31,7 +31,8 @@ def made_visible(text: str) -> str:
     """With invisible and direction-changing characters spelt out, as ⟦U+202E⟧."""
     if text.isascii() and text.isprintable():
         return text
-    return "".join(f"⟦U+{ord(one):04X}⟧" if is_invisible(one) else one for one in text)
+    spelt = {ord(one): f"⟦U+{ord(one):04X}⟧" for one in set(text) if is_invisible(one)}
+    return text.translate(spelt) if spelt else text
 
 
 def _sees_exactly(actor: Actor, job: Job) -> bool:

@@ -42,7 +42,8 @@ class Hold:
 
     def requirements(self, call: Call) -> list[quorum.Requirement]:
         assert call.caller
-        person = call.ask.on_behalf_of or call.origin.started_by
+        # Whoever asks for a rerun is not the person that it is made for.
+        person = call.ask.on_behalf_of or (None if call.purpose == "rerun" else call.origin.started_by)
         return quorum.requirements(call.tool, call.caller.team, self.rules, person)
 
 

@@ -1,11 +1,11 @@
 from datetime import UTC, datetime, timedelta
-from uuid import uuid4
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reach_admin.audit.entries import Entry
+from reach_admin.audit.ids import new_call_id
 from reach_admin.audit.proof import feed, rollups, sealing
 from reach_admin.audit.recording import record_entry
 from reach_admin.errors import Invalid
@@ -24,7 +24,7 @@ def name(gateway):
 
 
 def note(connector, status="succeeded", event="call.finished", **facts):
-    facts = {"call": str(uuid4()), "connector": connector, "status": status, **facts}
+    facts = {"call": new_call_id(), "connector": connector, "status": status, **facts}
     record_entry(Entry(event, "agent", facts))
     return facts["call"]
 

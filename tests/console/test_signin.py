@@ -100,6 +100,8 @@ def test_a_required_second_factor_comes_before_anything_else(gateway, restored, 
     page.get_by_label("Password").fill(PASSWORD)
     page.keyboard.press("Enter")
     page.get_by_role("link", name="Set up an authenticator app").click()
+    page.get_by_label("Password").fill(PASSWORD)
+    page.keyboard.press("Enter")
     page.get_by_label("The code that the app shows").fill(totp(page.locator("#key").inner_text()))
     page.keyboard.press("Enter")
     page.get_by_role("link", name="Done").click()
@@ -158,6 +160,7 @@ def test_an_authenticator_app_and_recovery_codes(gateway, web):
 def test_guesses_at_a_second_factor_are_throttled_and_a_command_removes_it(gateway):
     person, owner, guesser = gateway.person("admin", password=PASSWORD), Visitor(gateway), Visitor(gateway)
     owner.sign_in(person.name)
+    owner.submit("/settings/account/confirm", password=PASSWORD)
     key = re.search(r'id="key">(\w+)', owner.get("/settings/account/app").text)[1]
     owner.submit("/settings/account/app", code=totp(key))
     step = guesser.sign_in(person.name).headers["location"]

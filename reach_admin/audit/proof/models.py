@@ -11,6 +11,8 @@ BOUNDS = (
 )
 """The histograms' upper bounds: milliseconds for calls, seconds for waits. One more bucket takes the rest."""
 BUCKETS = tuple(f"bucket_{number}" for number in range(len(BOUNDS) + 1))
+TRAFFIC = ("", "step", "rerun")
+"""The purposes of calls that count unless others are asked for: agents' own, flows' steps and reruns."""
 
 
 class Log(models.Model):
@@ -110,10 +112,10 @@ class Rollup(models.Model):
                 fields=["start"],
                 name="reach_rollup_usage",
                 include=[
-                    *("connector", "agent", "operation", "status", "team", "owner"),
+                    *("connector", "agent", "operation", "status", "purpose", "team", "owner"),
                     *("count", "tokens_before", "tokens_after"),
                 ],
-                condition=models.Q(measure="calls", detailed=True, seconds=86400, purpose=""),
+                condition=models.Q(measure="calls", detailed=True, seconds=86400, purpose__in=TRAFFIC),
             )
         ]
 

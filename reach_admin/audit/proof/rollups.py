@@ -6,6 +6,7 @@ older than 3 days, and to whole days where it is older than 100.
 
 Filters are keywords named in `DIMENSIONS`, each a value or a list of them. Calls that the gateway made
 for a purpose of its own are left out, unless `purpose` is a filter (`ANY` for all) or a group.
+A flow's steps count beside the flow, as they do in the list of calls.
 """
 
 from collections import defaultdict
@@ -21,7 +22,7 @@ from django.db.models import Aggregate, DateTimeField, F, FloatField, Func, Q, Q
 from django.utils import timezone
 
 from reach_admin.audit.proof.counting import ALL_TIME, DAY, DIMENSIONS, HOUR, MINUTE, SUMS, oldest_kept
-from reach_admin.audit.proof.models import BOUNDS, BUCKETS, Rollup
+from reach_admin.audit.proof.models import BOUNDS, BUCKETS, TRAFFIC, Rollup
 from reach_admin.errors import Invalid
 from reach_admin.people.actor import Actor
 
@@ -46,7 +47,8 @@ class _Sums(Aggregate):
     _terms = (
         f"CASE WHEN status IN {FAILED} THEN count ELSE 0 END",
         f"CASE WHEN status IN {(*SUCCEEDED, *FAILED, 'approved')} THEN 0 ELSE count END",
-        *SUMS,
+        # A step's result is given to its flow, and only the flow's to the agent.
+        *(f"CASE purpose WHEN 'step' THEN 0 ELSE {one} END" if "tokens" in one else one for one in SUMS),
     )
     template = f"ARRAY[{', '.join(f'sum(({term})::float8)' for term in _terms)}]"
     output_field = ArrayField(FloatField())
@@ -178,7 +180,7 @@ def _rows(actor: Actor, of: Measure, by: Sequence[str], filters: dict[str, Filte
     }
     if unknown := {*by, *filters} - set(DIMENSIONS):
         raise Invalid(f"There are no totals by {min(unknown)}, only by {', '.join(DIMENSIONS)}.")
-    if wanted.setdefault("purpose", [ANY if "purpose" in by else ""]) == [ANY]:
+    if wanted.setdefault("purpose", [ANY] if "purpose" in by else TRAFFIC) == [ANY]:
         del wanted["purpose"]
     detailed = not {"agent", "operation"}.isdisjoint({*by, *wanted})
     rows: QuerySet[Rollup] = Rollup.objects.visible_to(actor).filter(measure=of, detailed=detailed)

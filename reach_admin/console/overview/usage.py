@@ -7,17 +7,18 @@ from django.db.models import Count, F, Q, QuerySet, Sum
 from connectors import JsonObject
 from reach_admin.audit.ids import first_id_at
 from reach_admin.audit.models import Call
-from reach_admin.audit.proof.models import Rollup
+from reach_admin.audit.proof.models import TRAFFIC, Rollup
 from reach_admin.audit.proof.rollups import FAILED
 from reach_admin.console.overview.window import Window
 
 GROUPS = {"agent": ("agent",), "tool": ("connector", "operation")}
+_GIVEN = ~Q(purpose="step")
 FIGURES = {
     "calls": Sum("count"),
     "failed": Sum("count", filter=Q(status__in=FAILED), default=0),
     "denied": Sum("count", filter=Q(status="denied"), default=0),
-    "used": Sum("tokens_after"),
-    "saved": Sum(F("tokens_before") - F("tokens_after")),
+    "used": Sum("tokens_after", filter=_GIVEN, default=0),
+    "saved": Sum(F("tokens_before") - F("tokens_after"), filter=_GIVEN, default=0),
 }
 NEWEST_CALLS = 3000
 FEWEST_REPEATS = 20
@@ -25,7 +26,7 @@ FEWEST_REPEATS = 20
 
 def ranked(window: Window, by: str, figure: str) -> QuerySet[Any, JsonObject]:
     """Not through `rollups`, which adds up a histogram for each group at several times the cost."""
-    rows = Rollup.objects.visible_to(window.actor).filter(measure="calls", detailed=True, purpose="")
+    rows = Rollup.objects.visible_to(window.actor).filter(measure="calls", detailed=True, purpose__in=TRAFFIC)
     rows = rows.filter(seconds=window.range.period, start__gte=window.since, **window.filters)
     groups: QuerySet[Any, JsonObject] = rows.values(*GROUPS[by]).annotate(**FIGURES)
     return groups.filter(calls__gt=0).order_by(f"-{figure}", *GROUPS[by])

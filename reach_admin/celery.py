@@ -1,12 +1,12 @@
 """The Celery app. It imports no Django app, so the scheduler stays small and any layer can wake a task."""
 
 import logging
-import os
+import threading
+import time
 
 from celery import Celery
-from psycopg.conninfo import make_conninfo
 
-from reach_admin import home
+from reach_admin import broker
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +24,7 @@ PERIODS = {
     "reach.forget": 60,
     "reach.tidy": 60,
 }
+_BETWEEN_WAKE_UPS = 0.02
 
 app = Celery("reach_admin", fixups=[])
 app.conf.update(
@@ -32,7 +33,7 @@ app.conf.update(
     task_publish_retry=False,
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
-    broker_pool_limit=2,
+    broker_pool_limit=1,
     worker_enable_remote_control=False,
     worker_hijack_root_logger=False,
     worker_redirect_stdouts=False,
@@ -41,26 +42,53 @@ app.conf.update(
         name: {"task": name, "schedule": seconds, "options": {"expires": seconds * 5}}
         for name, seconds in PERIODS.items()
     },
+    **broker.celery_settings(),
 )
-if broker := os.environ.get("REACH_BROKER_URL"):
-    app.conf.update(broker_url=broker)
-else:
-    app.conf.update(broker_url="pgmq://database")
-    app.conf.broker_transport_options = {
-        # As key=value, because the transport's own URL parsing loses the socket folder and sslmode.
-        "conn_string": make_conninfo(home.database_url(), connect_timeout=3),
-        "init_extension": False,
-        "wait_time_seconds": 0,
-        "polling_interval": 0.05,
-        "visibility_timeout": 60,
-        "pool_size": 1,
-        "pool_timeout": 3,
-    }
+
+
+def broker_trouble() -> str | None:
+    """Why the broker cannot be reached, if it cannot."""
+    with app.connection_for_write() as connection:
+        try:
+            connection.ensure_connection(max_retries=0)
+            app.amqp.queues[app.conf.task_default_queue].bind(connection.default_channel).declare()
+        except Exception as error:
+            return str(error).strip() or type(error).__name__
+    return None
+
+
+class _Waker:
+    """Sends from a thread of its own, so that a broker that hangs holds up no call and no exit."""
+
+    def __init__(self) -> None:
+        self._wanted: set[str] = set()
+        self._changed = threading.Condition()
+        self._thread: threading.Thread | None = None
+
+    def ask(self, task: str) -> None:
+        with self._changed:
+            self._wanted.add(task)
+            self._changed.notify()
+            if not (self._thread and self._thread.is_alive()):
+                self._thread = threading.Thread(target=self._send, name="waker", daemon=True)
+                self._thread.start()
+
+    def _send(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._wanted)
+                tasks, self._wanted = self._wanted, set()
+            for task in tasks:
+                try:
+                    app.send_task(task, expires=10)
+                except Exception as error:
+                    logger.warning("The broker did not take a wake-up for %s: %s", task, type(error).__name__)
+            time.sleep(_BETWEEN_WAKE_UPS)
+
+
+_waker = _Waker()
 
 
 def wake(task: str = DRAIN) -> None:
-    """A message only wakes a worker: the rows are the truth, and a sweep finds them if this is lost."""
-    try:
-        app.send_task(task, expires=10)
-    except Exception as error:
-        logger.warning("The broker did not take a wake-up for %s: %s", task, type(error).__name__)
+    """Returns at once. The rows are the truth, and a sweep finds them if this message is lost."""
+    _waker.ask(task)

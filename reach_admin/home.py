@@ -3,6 +3,7 @@
 import hashlib
 import os
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import platformdirs
@@ -12,6 +13,16 @@ from reach_admin.errors import Unavailable
 SYSTEM_FOLDER = Path("/var/lib/agent-reach")
 EMBEDDED_NAME = "reach"
 _LONGEST_SOCKET_FOLDER = 103 - len("/.s.PGSQL.5432")
+_CONNECTION_DEFAULTS = {
+    "connect_timeout": 3,
+    "client_encoding": "UTF8",
+    "fallback_application_name": "agent-reach",
+    # Or a server that vanished without closing its connections, as in a failover, is waited on for hours.
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 10_000,
+}
 
 
 def default_folder() -> Path:
@@ -30,6 +41,18 @@ def database_url() -> str:
     socket = quote(str(socket_folder()), safe="/") if is_embedded() else ""
     embedded = f"postgresql:///{EMBEDDED_NAME}?host={socket}&port=5432&user={EMBEDDED_NAME}"
     return os.environ.get("REACH_DATABASE_URL") or embedded
+
+
+def owner_url() -> str | None:
+    """For the role that owns the tables, if the gateway runs as another."""
+    return os.environ.get("REACH_DATABASE_OWNER_URL") or None
+
+
+def connection_options(url: str) -> dict[str, Any]:
+    """What every connection to the database is made with. The URL's own options win."""
+    from psycopg.conninfo import conninfo_to_dict
+
+    return {**_CONNECTION_DEFAULTS, **conninfo_to_dict(url)}
 
 
 def socket_folder() -> Path:

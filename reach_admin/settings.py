@@ -2,11 +2,12 @@ import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.conninfo import make_conninfo
 
 from reach_admin import home, keyring
 from reach_admin.console.settings import *  # noqa: F403
 from reach_admin.console.settings import CONSOLE_APPS, CONSOLE_BACKENDS
+from reach_admin.database import PooledConnection
 
 PUBLIC_URL = os.environ.get("REACH_PUBLIC_URL", "").rstrip("/")
 _public = urlsplit(PUBLIC_URL)
@@ -48,7 +49,7 @@ INSTALLED_APPS = [
 ]
 ROOT_URLCONF = "reach_admin.urls"
 
-_database = {"connect_timeout": 3, "client_encoding": "UTF8", **conninfo_to_dict(home.database_url())}
+_database = home.connection_options(home.database_url())
 CONNINFO = make_conninfo("", **_database)
 DATABASES = {
     "default": {
@@ -58,7 +59,14 @@ DATABASES = {
         "DISABLE_SERVER_SIDE_CURSORS": True,
         "OPTIONS": {
             **{name: value for name, value in _database.items() if name != "dbname"},
-            "pool": {"min_size": 1, "max_size": 10, "timeout": 5, "max_idle": 60, "reconnect_timeout": 3},
+            "pool": {
+                "connection_class": PooledConnection,
+                "min_size": 1,
+                "max_size": 10,
+                "timeout": 5,
+                "max_idle": 60,
+                "reconnect_timeout": 3,
+            },
         },
     }
 }
@@ -100,14 +108,16 @@ SPECTACULAR_SETTINGS = {
     "DESCRIPTION": "Agents call with their key. People use /api/admin/ with a personal token.",
     "VERSION": "1",
     "OAS_VERSION": "3.1.0",
-    "SERVE_AUTHENTICATION": [],
+    "SERVERS": [{"url": PUBLIC_URL or "/"}],
+    "POSTPROCESSING_HOOKS": [],  # Its default hook gives each list of choices a made-up name.
 }
 
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"json": {"()": "reach_admin.logs.JsonFormatter"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+    "filters": {"repeats": {"()": "reach_admin.logs.Repeats"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json", "filters": ["repeats"]}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},

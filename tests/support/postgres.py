@@ -38,13 +38,26 @@ class Postgres:
         address = f"{role}:{quote(PASSWORD, safe='')}@127.0.0.1:{port or self.port}/{database}"
         return f"postgresql://{address}?{urlencode(options, quote_via=quote)}".removesuffix("?")
 
-    def sql(self, query, *parameters, database="postgres"):
-        """As the superuser."""
-        with psycopg.connect(
+    def superuser(self, database="postgres"):
+        return psycopg.connect(
             host=str(self.folder), port=self.port, user="postgres", dbname=database, autocommit=True
-        ) as connection:
+        )
+
+    def sql(self, query, *parameters, database="postgres"):
+        with self.superuser(database) as connection:
             cursor = connection.execute(query, parameters or None)
             return cursor.fetchall() if cursor.description else cursor.rowcount
+
+    @contextmanager
+    def setting(self, name, value):
+        self.sql(f"ALTER SYSTEM SET {name} = {value}")
+        self.sql("SELECT pg_reload_conf()")
+        eventually(lambda: self.sql(f"SHOW {name}") == [(value,)])
+        try:
+            yield
+        finally:
+            self.sql(f"ALTER SYSTEM RESET {name}")
+            self.sql("SELECT pg_reload_conf()")
 
     def role(self, name):
         self.sql(f"CREATE ROLE {name} LOGIN PASSWORD $${PASSWORD}$$")
@@ -58,7 +71,7 @@ class Postgres:
     @contextmanager
     def running(self):
         """Can be entered again, on the same data and port."""
-        command = [postgres_program("postgres"), "-D", "data", "-F", "-h", "127.0.0.1", f"-p{self.port}"]
+        command = [postgres_program("postgres"), "-D", "data", "-h", "127.0.0.1", f"-p{self.port}"]
         command += ["-k", self.folder]
         with serving(command, self.port, self.folder / "log", **_unprivileged(self.folder)) as self.process:
             eventually(lambda: psycopg.pq.PGconn.ping(f"host={self.folder} port={self.port}".encode()) == 0)
@@ -73,6 +86,8 @@ def postgres_cluster(*, tls=False):
         subprocess.run(initdb, check=True, capture_output=True, **_unprivileged(folder))
         rules = f"local all all trust\n{'hostssl' if tls else 'host'} all all 127.0.0.1/32 scram-sha-256\n"
         (folder / "data/pg_hba.conf").write_text(rules)
+        with (folder / "data/postgresql.conf").open("a") as settings:
+            settings.write("fsync = off\n")
         identity = self_signed(folder) if tls else None
         if identity:
             os.chmod(identity.key, 0o600)

@@ -11,53 +11,65 @@ from psycopg import sql
 
 from reach_admin.audit.proof import sealing
 from reach_admin.cli.backup.manifest import Manifest, rows_of
+from reach_admin.cli.schema import migrating, tables
 from reach_admin.errors import Conflict, Invalid
 from reach_admin.gateway.models import Process
 from reach_admin.jobs.actions.sweeping import doubt_unfinished_writes
 from reach_admin.people.actor import Actor
 from reach_admin.registry.actions.switches import pause_writes
 
-_OUR_TABLES = """
-    SELECT relname FROM pg_class WHERE relnamespace = current_schema()::regnamespace AND relkind IN ('r', 'p')
-        AND relname <> 'django_migrations' AND (relname = ANY (%s) OR relname ~ '^(reach|django)_')"""
-
 
 @transaction.atomic
 def restore(actor: Actor, file: Path, contents: Manifest, *, replace: bool) -> None:
     """All or nothing, so that no worker can ever see the backup's jobs as still to be run."""
-    _make_room(contents, replace=replace)
+    connection.connection.execute(tables.WITHOUT_TIMEOUTS)
+    _make_room(connection.connection, contents, replace=replace)
     try:
         with ZipFile(file) as archive:
             _load(connection.connection, archive, contents)
     except (BadZipFile, KeyError, zlib.error, psycopg.DataError) as error:
         raise Invalid(f"{file} is damaged ({type(error).__name__}), and nothing was restored.") from None
-    executor = MigrationExecutor(connection)
-    executor.migrate(executor.loader.graph.leaf_nodes())
+    migrating.migrate()
     sealing.start_new_origin(actor)
     pause_writes(actor, paused=True)
     doubt_unfinished_writes()
 
 
-def _make_room(contents: Manifest, *, replace: bool) -> None:
+def _make_room(database: psycopg.Connection, contents: Manifest, *, replace: bool) -> None:
     """Gives the database the tables that the backup was made from."""
-    executor = MigrationExecutor(connection)
-    applied, wanted = set(executor.loader.applied_migrations), set(contents.migrations)
-    if not wanted <= executor.loader.graph.nodes.keys():
+    loader = MigrationExecutor(connection).loader
+    applied, wanted = set(loader.applied_migrations), set(contents.migrations)
+    if not wanted <= loader.graph.nodes.keys():
         raise Invalid("This backup was written by a newer Agent-Reach. Upgrade before restoring it.")
-    if not applied:
-        executor.migrate(list(dict(contents.migrations).items()))
-    elif applied != wanted:
-        raise Conflict("This backup is from another version, so it needs an empty data folder or database.")
-    elif Process.objects.alive().exists():
+    if not applied <= loader.graph.nodes.keys():
+        raise Conflict("A newer Agent-Reach wrote this database. Restore into an empty one.")
+    if applied and Process.objects.alive().exists():
         raise Conflict("The gateway is running, or was a moment ago. Stop it before restoring.")
-    elif not replace and connection.connection.execute("SELECT FROM reach_ledger LIMIT 1").rowcount:
+    if applied and not replace and database.execute("SELECT FROM reach_ledger LIMIT 1").rowcount:
         raise Conflict("This installation has data. Restore elsewhere, or give --replace to lose it.")
+    if applied != wanted:
+        if applied:
+            _drop_everything(database, contents)
+        MigrationExecutor(connection).migrate(list(dict(contents.migrations).items()))
+
+
+def _drop_everything(database: psycopg.Connection, contents: Manifest) -> None:
+    relations = tables.relations(database, *contents.tables)
+    try:
+        database.execute(
+            sql.SQL("DROP FUNCTION {} CASCADE").format(sql.SQL(",".join(tables.functions(database))))
+        )
+        for kind, is_sequence in (("TABLE", False), ("SEQUENCE", True)):
+            names = [sql.Identifier(one.name) for one in relations if one.is_sequence == is_sequence]
+            database.execute(sql.SQL("DROP {} IF EXISTS {}").format(sql.SQL(kind), sql.SQL(", ").join(names)))
+    except psycopg.errors.DependentObjectsStillExist as error:
+        raise Conflict(f"The tables must be made again, but {error.diag.message_detail}.") from None
 
 
 def _load(database: psycopg.Connection, archive: ZipFile, contents: Manifest) -> None:
     database.execute("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")
-    tables = _switch_triggers(database, contents, "DISABLE")
-    database.execute(sql.SQL("TRUNCATE {}").format(sql.SQL(", ").join(tables)))
+    emptied = _switch_triggers(database, contents, "DISABLE")
+    database.execute(sql.SQL("TRUNCATE {}").format(sql.SQL(", ").join(emptied)))
     for month in contents.months:
         _make_partition(database, month)
     for table, columns in contents.tables.items():
@@ -76,10 +88,11 @@ def _load(database: psycopg.Connection, archive: ZipFile, contents: Manifest) ->
 
 
 def _switch_triggers(database: psycopg.Connection, contents: Manifest, switch: str) -> list[sql.Identifier]:
-    tables = [sql.Identifier(name) for (name,) in database.execute(_OUR_TABLES, [list(contents.tables)])]
-    for table in tables:
+    found = [one.name for one in tables.relations(database, *contents.tables) if not one.is_sequence]
+    switched = [sql.Identifier(name) for name in found if name != "django_migrations"]
+    for table in switched:
         database.execute(sql.SQL("ALTER TABLE {} {} TRIGGER USER").format(table, sql.SQL(switch)))
-    return tables
+    return switched
 
 
 def _make_partition(database: psycopg.Connection, month: str) -> None:

@@ -12,21 +12,20 @@ from psycopg import sql
 from reach_admin.audit.proof import sealing
 from reach_admin.audit.recording import record
 from reach_admin.cli.backup import keys, manifest
+from reach_admin.cli.schema import tables
 from reach_admin.errors import Conflict
 from reach_admin.people.actor import Actor
 
-# Heartbeats and sign-in sessions would be wrong after a restore, and unlogged tables hold only leases.
-_TABLES = """
-    SELECT relname, array_agg(attname::text ORDER BY attnum) FROM pg_class
-    JOIN pg_attribute ON attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
-    WHERE relnamespace = current_schema()::regnamespace AND relkind IN ('r', 'p') AND relpersistence = 'p'
-        AND NOT relispartition AND relname NOT IN ('django_migrations', 'django_session', 'reach_process')
-    GROUP BY relname ORDER BY relname"""
+# Heartbeats and sign-in sessions would be wrong after a restore. Migrations are in the manifest.
+_LEFT_OUT = ("reach_process", "django_session", "django_migrations", "django_migrations_id_seq")
+_COLUMNS = """
+    SELECT name, array_agg(attname::text ORDER BY attnum) FROM unnest(%s::text[]) AS name
+    JOIN pg_attribute ON attrelid = name::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+    GROUP BY name ORDER BY name"""
 _MONTHS = r"SELECT substring(relid::text, '\d{4}_\d{2}$') FROM pg_partition_tree('reach_ledger')"
 _SEQUENCES = """
     SELECT sequencename, last_value FROM pg_sequences
-    WHERE schemaname = current_schema() AND last_value IS NOT NULL
-        AND sequencename NOT LIKE 'django_migrations%'"""
+    WHERE schemaname = current_schema() AND sequencename = ANY (%s) AND last_value IS NOT NULL"""
 
 
 def write_backup(actor: Actor, file: Path) -> None:
@@ -41,6 +40,7 @@ def write_backup(actor: Actor, file: Path) -> None:
             ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as archive,
         ):
             database.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            database.execute(tables.WITHOUT_TIMEOUTS)
             contents = _contents(database)
             for table, columns in contents.tables.items():
                 _write_rows(database, archive, table, columns)
@@ -52,13 +52,16 @@ def write_backup(actor: Actor, file: Path) -> None:
 
 
 def _contents(database: psycopg.Connection) -> manifest.Manifest:
+    # Unlogged tables hold only leases.
+    kept = [one for one in tables.relations(database) if one.is_logged and one.name not in _LEFT_OUT]
+    with_rows = [one.name for one in kept if not one.is_sequence and not one.is_partition]
     return manifest.Manifest(
         format=manifest.FORMAT,
         made_at=timezone.now().isoformat(timespec="seconds"),
         migrations=database.execute("SELECT app, name FROM django_migrations ORDER BY id").fetchall(),
-        tables=dict(database.execute(_TABLES).fetchall()),
+        tables=dict(database.execute(_COLUMNS, [with_rows]).fetchall()),
         months=[month for (month,) in database.execute(_MONTHS) if month],
-        sequences=dict(database.execute(_SEQUENCES).fetchall()),
+        sequences=dict(database.execute(_SEQUENCES, [[one.name for one in kept]]).fetchall()),
     )
 
 

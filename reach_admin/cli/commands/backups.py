@@ -29,15 +29,17 @@ def restore(context: click.Context, file: Path, replace: bool) -> None:
     contents, secrets = manifest.read(file)
     with keys.adopting(secrets), opened(migrated=False) as actor:
         from reach_admin.cli.backup.restoring import restore
+        from reach_admin.cli.schema import migrating, roles
 
-        restore(actor, file, contents, replace=replace)
+        with migrating.exclusively(), roles.as_owner("Restoring"):
+            restore(actor, file, contents, replace=replace)
     click.echo(f"Restored the installation as it was at {contents.made_at}.")
     click.echo(
         "All that happened later is lost, so revoke again any key, token or role that was revoked since.\n"
         "Unfinished writes are now unknown, and all writes are paused until: agent-reach resume --writes",
         err=True,
     )
-    context.invoke(verify)
+    context.invoke(verify)  # Opening the installation again also gives a runtime role its rights.
 
 
 COMMANDS = [backup, restore]

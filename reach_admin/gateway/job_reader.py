@@ -8,6 +8,8 @@ from typing import Any
 import psycopg
 
 from reach_admin.database import Link
+from reach_admin.gateway.watcher import Watcher
+from reach_admin.jobs import waits
 from reach_admin.jobs.models import Job
 from reach_admin.jobs.outcomes import Outcome
 from reach_admin.jobs.states import OPEN
@@ -22,8 +24,8 @@ def as_jobs(rows: list[tuple[Any, ...]]) -> list[Job]:
 
 
 class JobReader:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, link: Link, watcher: Watcher) -> None:
+        self._link, self._watcher = link, watcher
         self._waiting: dict[str, list[asyncio.Future[Job | None]]] = {}
         self._polling: asyncio.Task[None] | None = None
         self._closing = False
@@ -79,4 +81,9 @@ class JobReader:
 
     async def _select(self, condition: str, *parameters: Any) -> list[Job]:
         rows = await self._link.fetch(f"SELECT {COLUMNS} FROM reach_job WHERE {condition}", parameters)
-        return as_jobs(rows)
+        jobs, snapshot = as_jobs(rows), self._watcher.snapshot
+        for job in jobs:
+            listing, caller = snapshot.listings.get(job.connector), snapshot.callers.get(job.agent)
+            connector, agent = listing.row if listing else None, caller.row if caller else None
+            job.waiting_for = waits.cause(job, connector, agent, writes_paused=snapshot.writes_paused)
+        return jobs

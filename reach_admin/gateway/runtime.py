@@ -53,7 +53,7 @@ class Runtime:
         self.upstreams = Upstreams(self.name, self.volatile, self.durable)
         self.rates = Rates(self.volatile)
         self.sessions = Sessions(self.volatile, self.durable)
-        self.jobs = JobReader(self.durable)
+        self.jobs = JobReader(self.durable, self.watcher)
         self.floods = Floods()
         self.backlogs = Backlogs()
         self.pump = Pump(self) if role == "worker" else None

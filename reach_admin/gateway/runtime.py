@@ -15,7 +15,6 @@ from django.db import connection
 
 from reach_admin import celery
 from reach_admin.audit.writer import Writer
-from reach_admin.batching import Batcher
 from reach_admin.database import Link
 from reach_admin.gateway import heartbeat, pipeline
 from reach_admin.gateway.call import Call
@@ -34,7 +33,6 @@ logger = logging.getLogger(__name__)
 Answer = TypeVar("Answer")
 Role = Literal["web", "worker", "command"]
 DRAIN_SECONDS = 25
-_BETWEEN_WAKE_UPS = 0.02
 
 
 class Runtime:
@@ -64,7 +62,6 @@ class Runtime:
         self.started = False
         self.leaving = False
         """It still serves, but has been told to stop."""
-        self._wake_ups: Batcher[None, None] = Batcher(self._send_wake_up)
         self._calls: set[asyncio.Task[Any]] = set()
         self._chores: set[asyncio.Task[Any]] = set()
 
@@ -143,21 +140,13 @@ class Runtime:
         return task
 
     def wake_worker(self, after: float = 0) -> None:
-        if self.pump:
-            self.loop.call_later(after, self.pump.wake)
-        else:
-            self.loop.call_later(after, self._wake_ups.submit, None)
+        self.loop.call_later(after, self.pump.wake if self.pump else celery.wake)
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._calls.discard(task)
         self._chores.discard(task)
         if not task.cancelled() and (error := task.exception()):
             logger.error("A task failed", exc_info=error)
-
-    async def _send_wake_up(self, waiting: list[None]) -> list[None]:
-        await asyncio.to_thread(celery.wake)
-        await asyncio.sleep(_BETWEEN_WAKE_UPS)
-        return waiting
 
 
 def on_runtime(work: Callable[[Runtime], Awaitable[Answer]]) -> Answer:

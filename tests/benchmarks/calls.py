@@ -4,6 +4,8 @@ Every reply is checked, and the ledger must have one outcome for each call.
 """
 
 import argparse
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -20,6 +22,7 @@ from tests.support.orders import orders
 from tests.support.sql_servers import postgres
 
 WORKERS, CONNECTIONS = 2, 32
+CROWDED_LEDGER = 1_000_000
 _SEALED_WITHIN = 2
 _OUTCOMES = "SELECT count(*) FROM reach_ledger WHERE id > %s AND status = 'succeeded'"
 
@@ -84,13 +87,15 @@ def worst_call_while_a_rule_changes(folder, gateway, target):
         return run.result().worst
 
 
+def processes(gateway):
+    """All of ours but Postgres."""
+    supervisor = psutil.Process(gateway.process.pid)
+    return [supervisor, *(one for one in supervisor.children() if one.name() != "postgres")]
+
+
 def memory(gateway):
-    """MiB of proportional set size, without Postgres."""
-    family = [
-        psutil.Process(gateway.process.pid),
-        *psutil.Process(gateway.process.pid).children(recursive=True),
-    ]
-    return sum(one.memory_full_info().pss for one in family if one.name() != "postgres") / 2**20
+    """MiB of proportional set size."""
+    return sum(one.memory_full_info().pss for one in processes(gateway)) / 2**20
 
 
 def measure(folder, gateway, target, connections, seconds):
@@ -133,12 +138,16 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=5)
     parser.add_argument("--contextforge", metavar="PYTHON", help="run it too, on this Python 3.12 or 3.13")
-    parser.add_argument("--crowded", action="store_true", help=crowd.__doc__)
+    parser.add_argument("--crowded", action="store_true", help=f"{crowd.__doc__} A million past calls too.")
     options = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="reach-bench-")))
         upstream = stack.enter_context(nginx_upstream(folder))
-        gateway = stack.enter_context(Gateway(folder / "home").running(workers=WORKERS))
+        gateway = Gateway(folder / "home")
+        if options.crowded:
+            filling = [sys.executable, "-m", history.__name__, str(CROWDED_LEDGER)]
+            subprocess.run(filling, env=gateway.environment, check=True, capture_output=True)
+        stack.enter_context(gateway.running(workers=WORKERS))
         if options.crowded:
             crowd(gateway)
         ours = our_targets(gateway, upstream)

@@ -111,7 +111,7 @@ class Gateway:
         assert not check or done.returncode == 0, done.stderr
         return done
 
-    def start(self, *arguments, workers=2, command="start"):
+    def launch(self, *arguments, workers=2, command="start"):
         arguments = [command, "--port", self.port, *(["--workers", workers] if workers else []), *arguments]
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
@@ -121,6 +121,9 @@ class Gateway:
                 stdout=log,
                 stderr=log,
             )
+
+    def start(self, *arguments, workers=2, command="start"):
+        self.launch(*arguments, workers=workers, command=command)
         eventually(lambda: self.process.poll() is not None or self.is_ready(), seconds=120)
         assert self.process.poll() is None, self.log.read_text()
         if workers:

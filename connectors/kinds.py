@@ -30,8 +30,10 @@ def driver_class(kind: str) -> type[Driver[Any]]:
     try:
         loaded: type[Driver[Any]] = entry.load()
     except ModuleNotFoundError as error:
-        extra = f"{entry.dist.name}[{kind}]" if entry.dist else kind
+        # Not `pip install NAME[EXTRA]`: under `uv tool` that would fetch whatever an index has by that name.
+        project = entry.dist.name if entry.dist else "its package"
         raise Misconfigured(
-            f"The kind '{kind}' needs the module {error.name}. Install the extra: pip install '{extra}'."
+            f"The kind '{kind}' needs the module {error.name}. Install {project} again from its source with "
+            f"that extra, as in pip install '.[{kind}]' or uv tool install '.[{kind}]', and restart it."
         ) from error
     return loaded

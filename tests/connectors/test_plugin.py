@@ -76,9 +76,8 @@ def in_a_new_process(code):
 def test_a_missing_extra_says_how_to_install_it():
     hide = "import sys; sys.modules['redis'] = None"
     run = in_a_new_process(f"{hide}; from connectors.kinds import driver_class; driver_class('redis')")
-    assert run.stderr.endswith(
-        "needs the module redis. Install the extra: pip install 'agent-reach[redis]'.\n"
-    )
+    assert "needs the module redis. Install agent-reach again" in run.stderr
+    assert "pip install '.[redis]' or uv tool install '.[redis]'" in run.stderr
 
 
 def test_listing_the_kinds_imports_no_driver():

@@ -12,7 +12,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 INTRODUCTION = """# Reference
 
 Generated from the code by `python -m tests.support.reference`. Durations are seconds. Each driver's
-`settings` and `binding` are under [connectors](connectors/).
+`settings` and `binding` are under [connectors](connectors/README.md).
 """
 
 
@@ -59,12 +59,24 @@ def _settings(name, schema):
     return f"### {_title(name)}\n\n{_table(['Setting', 'Type', 'Default', 'Meaning'], rows)}"
 
 
-def _commands(commands, prefix=""):
+def _named(commands, prefix=""):
     for command in sorted(commands, key=lambda one: one.name):
         if isinstance(command, click.Group):
-            yield from _commands(command.commands.values(), f"{prefix}{command.name} ")
+            yield from _named(command.commands.values(), f"{prefix}{command.name} ")
         else:
-            yield f"`{prefix}{command.name}`", command.help.split("\n\n")[0]
+            yield f"{prefix}{command.name}", command
+
+
+def commands():
+    """Each command with its full name, such as `audit verify`."""
+    return _named(one for module in modules_in("reach_admin.cli.commands") for one in module.COMMANDS)
+
+
+def _usage(name, command):
+    context = click.Context(command)
+    arguments = [one.make_metavar(context) for one in command.params if isinstance(one, click.Argument)]
+    options = [f"`{one.opts[0]}`" for one in command.params if isinstance(one, click.Option)]
+    return f"`{' '.join([name, *arguments])}`", command.help.split("\n\n")[0], ", ".join(options)
 
 
 def page():
@@ -72,7 +84,6 @@ def page():
     from reach_admin.jobs.outcomes import ERROR_TYPES
 
     schema = Configuration.model_json_schema()
-    commands = [command for module in modules_in("reach_admin.cli.commands") for command in module.COMMANDS]
     errors = [
         (f"`{name}`", f"`{kind.status}`", kind.http_status, "yes" if kind.retryable else "no", kind.meaning)
         for name, kind in ERROR_TYPES.items()
@@ -80,7 +91,7 @@ def page():
     parts = [
         INTRODUCTION.strip(),
         "## Commands\n\nEach takes `--help`, and works whether or not the gateway is running.",
-        _table(["Command", "Does"], _commands(commands)),
+        _table(["Command", "Does", "Options"], (_usage(*named) for named in commands())),
         "## The configuration file",
         _settings("Top level", schema),
         *(_settings(name, definition) for name, definition in schema["$defs"].items()),

@@ -58,6 +58,7 @@ class PersonalTokenAuthentication(BaseAuthentication):
             raise AuthenticationFailed(
                 "This is not a current personal token. An agent's key does not work here."
             )
+        token.note_use()
         return token.user, token
 
     def authenticate_header(self, request: Request) -> str:

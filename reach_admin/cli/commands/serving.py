@@ -42,6 +42,10 @@ def start(config: Path | None, host: str, port: int, workers: int | None, only: 
     from reach_admin.cli.parts import parts
     from reach_admin.cli.supervisor import Supervisor
 
+    if home.owner_url():
+        raise click.ClickException(
+            "REACH_DATABASE_OWNER_URL is for `init`. Unset it here, so that what serves never holds it."
+        )
     serves = only in (None, "web")
     if serves:
         check_free(host, port)

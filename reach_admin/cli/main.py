@@ -1,5 +1,7 @@
 """`agent-reach`. Commands import Django inside their functions, once it is set up, so `--help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -16,6 +18,9 @@ def commands() -> None:
 
 
 def main() -> None:
+    # Looking for cycles among what is imported, again and again and then at exit, is a sixth of a command.
+    gc.set_threshold(20_000, 20, 20)
+    atexit.register(gc.freeze)
     for module in modules_in("reach_admin.cli.commands"):
         for command in module.COMMANDS:
             commands.add_command(command)

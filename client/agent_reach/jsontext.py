@@ -30,5 +30,6 @@ def dumps(value: Any) -> str:
 
 
 def _exact(text: str) -> float | Decimal:
-    rounded, exact = float(text), Decimal(text)
-    return rounded if Decimal(repr(rounded)) == exact else exact
+    rounded = float(text)
+    spelt = repr(rounded)
+    return rounded if spelt == text or Decimal(spelt) == Decimal(text) else Decimal(text)

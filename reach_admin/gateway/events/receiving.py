@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from connectors import DriverError, Forbidden, InvalidArguments, JsonObject
+from connectors import DriverError, Forbidden, InvalidArguments, JsonObject, jsonwalk
 from reach_admin import tokens
 from reach_admin.audit.entries import Entry
 from reach_admin.audit.writer import Change, NotCommitted
@@ -58,14 +58,9 @@ def _verified(driver: "EventsDriver", headers: Mapping[str, str], body: bytes) -
         raise Failure("malformed", error.message) from None
     except DriverError:
         raise Failure("connector_misconfigured", "The signing secret cannot be used.") from None
-    level = [event.data]
-    for _ in range(DEEPEST):
-        nested = (
-            one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list)
-        )
-        if not (level := [item for items in nested for item in items]):
-            return event
-    raise Failure("malformed", f"The body is nested past {DEEPEST} levels.")
+    if jsonwalk.parts(event.data).depth > DEEPEST:
+        raise Failure("malformed", f"The body is nested past {DEEPEST} levels.")
+    return event
 
 
 async def _store(

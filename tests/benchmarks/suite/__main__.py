@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from tests.benchmarks.suite import report
 from tests.benchmarks.suite.features import FEATURES
 from tests.benchmarks.suite.site import SCALES, opened
-from tests.benchmarks.suite.timing import measure
+from tests.benchmarks.suite.timing import cpu_clock, measure
 
 
 def main():
@@ -47,7 +47,7 @@ def main():
 
 def _time(feature, site, scale, on_cpu, row):
     for interface, run in feature.runs(site, feature.usual * scale):
-        cost = measure(run, site.cpu_seconds if on_cpu else time.perf_counter)
+        cost = measure(run, cpu_clock() if on_cpu else time.perf_counter)
         row.setdefault(interface, []).append(cost)
         site.upstream.seen.clear()
         print(f"{feature.name} x{scale}, {interface}: {cost:.1f} ms", file=sys.stderr)

@@ -1,17 +1,13 @@
 """A running installation with a catalogue and a history, of the usual size or ten times that."""
 
-import os
 import subprocess
 import sys
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import httpx
-import psutil
 
 from tests.benchmarks import history
 from tests.benchmarks.suite.interfaces import Console
-from tests.benchmarks.suite.timing import cpu_seconds
 from tests.support.gateway import Gateway
 from tests.support.orders import Shop
 from tests.support.upstream import Upstream
@@ -26,7 +22,6 @@ class Site:
         self.folder, self.gateway, self.upstream = folder, gateway, upstream
         self.person = gateway.admin = gateway.person("admin", "approver", "auditor")
         self.console = Console(gateway, self.person.name)
-        self._spent_counting = 0
 
     def shop(self, **definition):
         return Shop(self.gateway, self.upstream, **definition)
@@ -40,16 +35,6 @@ class Site:
     def file(self, name, text):
         (self.folder / name).write_text(text)
         return self.folder / name
-
-    def cpu_seconds(self):
-        """Of this process and all below it: the gateway, its Postgres, and the commands that have ended."""
-        began = time.thread_time()
-        used = time.process_time() + sum(os.times()[2:4]) - self._spent_counting
-        for process in psutil.Process().children(recursive=True):
-            with suppress(OSError, psutil.Error):
-                used += cpu_seconds(process.pid) + sum(process.cpu_times()[2:4])
-        self._spent_counting += time.thread_time() - began
-        return used
 
 
 @contextmanager

@@ -1,5 +1,8 @@
 import time
+from contextlib import suppress
 from statistics import median
+
+import psutil
 
 ENOUGH_SECONDS = 0.6
 MOST_RUNS = 25
@@ -22,6 +25,20 @@ def measure(run, clock):
     return median(costs) * 1000
 
 
+def cpu_clock():
+    """Of this process and those now below it, with their children that have ended, such as commands."""
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+
+    def seconds():
+        used = 0
+        for process in processes:
+            with suppress(OSError, psutil.Error):
+                used += cpu_seconds(process.pid) + sum(process.cpu_times()[2:4])
+        return used
+
+    return seconds
+
+
 def cpu_seconds(pid):
-    """To the nanosecond, ended threads included. The id is what `clock_getcpuclockid` gives on Linux."""
+    """To the nanosecond. The clock's id is what `clock_getcpuclockid` gives on Linux."""
     return time.clock_gettime(~pid << 3 | 2)

@@ -42,7 +42,7 @@ def test_every_page_is_listed():
 @every_page
 def test_named_files_exist(page):
     for span in code_spans(page):
-        if re.fullmatch(r"(tests|deploy|docs|\.ci|connectors|reach_admin)/([\w./-]+(/|\.\w+))?", span):
+        if re.fullmatch(r"(tests|deploy|docs|\.ci|connectors|reach_admin)/(\w[\w./-]*(/|\.\w+))?", span):
             assert (ROOT / span).exists()
         elif re.fullmatch(r"[a-z]+/[\w/]+\.(py|sql)", span):
             assert (ROOT / "reach_admin" / span).exists()

@@ -32,6 +32,7 @@ DELETE: dict[Section, Callable[[Actor, str], Change]] = {
     "roles": delete_role,
     "connectors": delete_connector,
 }
+_READ_TOGETHER = 10
 
 
 class _Items(Model):
@@ -88,6 +89,13 @@ def rolled_back() -> Iterator[None]:
         transaction.set_rollback(True)
 
 
+def _stored_connectors(names: list[str]) -> Iterator[Connector | None]:
+    """A few at a time, so that a large catalogue is not in memory once more."""
+    for start in range(0, len(names), _READ_TOGETHER):
+        some = names[start : start + _READ_TOGETHER]
+        yield from map(Connector.objects.whole().in_bulk(some).get, some)
+
+
 class _Applying:
     known: LazyListings
     """The connectors, once they are saved."""
@@ -106,10 +114,9 @@ class _Applying:
 
     def save(self, items: _Items) -> None:
         actor, revision = self.actor, self.revision
-        connectors = Connector.objects.whole().in_bulk(items.connectors)
-        for name, spec in links.shared_with_teamless_agents(items.connectors, items.agents):
+        specs = links.shared_with_teamless_agents(items.connectors, items.agents)
+        for (name, spec), row in zip(specs, _stored_connectors(list(items.connectors)), strict=True):
             with self._at("connectors", name):
-                row = connectors.pop(name, None)
                 self.keep(save_connector(actor, name, row, spec, prune=self.prune, revision=revision))
         self._stop_at_problems()
         known = self.known = LazyListings(items.connectors)

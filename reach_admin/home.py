@@ -33,6 +33,13 @@ def folder() -> Path:
     return Path(os.environ.get("REACH_HOME") or default_folder()).expanduser().resolve()
 
 
+def refuse_root_in_anothers_folder() -> None:
+    """What root wrote there, such as a new secret key, the gateway's own user could no longer read."""
+    for file in (folder() / "secret_key", folder() / "postgres.users"):
+        if os.geteuid() == 0 and file.exists() and (user := file.stat().st_uid):
+            raise Unavailable(f"{file} belongs to the user {user}. Run this as that user, not as root.")
+
+
 def is_embedded() -> bool:
     return not os.environ.get("REACH_DATABASE_URL")
 

@@ -41,7 +41,10 @@ def celery_settings() -> dict[str, Any]:
 
 def _redis(*, tls: bool) -> dict[str, Any]:
     if not find_spec("redis"):
-        raise Unavailable("Redis as the broker needs the extra `redis`: pip install 'agent-reach[redis]'.")
+        raise Unavailable(
+            "A Redis broker needs the module redis. Install agent-reach again from its source with that "
+            "extra, as in pip install '.[redis]' or uv tool install '.[redis]'."
+        )
     return _at(
         url(),
         # Kombu would accept any certificate.

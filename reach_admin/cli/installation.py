@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 def database() -> AbstractContextManager["EmbeddedPostgres | None"]:
     from reach_admin.cli.postgres import EmbeddedPostgres
 
+    home.refuse_root_in_anothers_folder()
     if home.is_embedded():
         if home.owner_url():
             raise Unavailable("REACH_DATABASE_OWNER_URL needs REACH_DATABASE_URL, for the runtime role.")

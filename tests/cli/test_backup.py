@@ -1,8 +1,10 @@
 """Backing up, and restoring elsewhere: into an external Postgres 15 under a role that is no superuser."""
 
 import asyncio
+import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -59,3 +61,14 @@ def test_a_file_that_is_no_backup_is_refused_before_anything_is_touched(own_gate
     (tmp_path / "notes.txt").write_text("not a backup")
     done = own_gateway.run("restore", tmp_path / "notes.txt", check=False)
     assert (done.returncode, "not a whole" in done.stderr, own_gateway.home.exists()) == (1, True, False)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can write in another user's data folder")
+def test_root_writes_no_key_where_the_gateways_own_user_could_not_read_it(own_gateway):
+    own_gateway.home.mkdir()
+    (key := own_gateway.home / "secret_key").write_text("k" * 40)
+    os.chown(key, 4321, 4321)
+    backup = Path(__file__).parents[1] / "upgrades/releases/0.1.0/reach.backup"
+    for command in (["audit", "rotate-key"], ["restore", backup]):
+        assert "Run this as that user" in own_gateway.run(*command, check=False).stderr
+    assert (list(own_gateway.home.iterdir()), key.stat().st_uid) == ([key], 4321)

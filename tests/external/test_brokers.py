@@ -92,7 +92,7 @@ def test_a_broker_that_cannot_work_is_refused_with_its_cause(own_gateway, monkey
 
     monkeypatch.setenv("REACH_BROKER_URL", "redis://127.0.0.1/0")
     monkeypatch.setitem(sys.modules, "redis", None)
-    with pytest.raises(Unavailable, match="needs the extra `redis`"):
+    with pytest.raises(Unavailable, match="needs the module redis"):
         broker.celery_settings()
 
 

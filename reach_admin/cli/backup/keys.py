@@ -2,7 +2,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from reach_admin import keyring
+from reach_admin import home, keyring
 from reach_admin.durable import write_durably
 from reach_admin.errors import Conflict
 
@@ -17,6 +17,7 @@ def secrets_in_use() -> list[str]:
 @contextmanager
 def adopting(secrets: list[str]) -> Iterator[None]:
     """Adds a backup's keys to the data folder's, unless the block fails. No key there is ever dropped."""
+    home.refuse_root_in_anothers_folder()
     known, file = secrets_in_use(), keyring.secret_file()
     if keyring.is_from_environment():
         if not set(secrets) <= set(known):

@@ -49,12 +49,14 @@ def _make_room(database: psycopg.Connection, contents: Manifest, *, replace: boo
         raise Conflict("This installation has data. Restore elsewhere, or give --replace to lose it.")
     if applied != wanted:
         if applied:
-            _drop_everything(database, contents)
+            _drop_everything(database)
         MigrationExecutor(connection).migrate(list(dict(contents.migrations).items()))
 
 
-def _drop_everything(database: psycopg.Connection, contents: Manifest) -> None:
-    relations = tables.relations(database, *contents.tables)
+def _drop_everything(database: psycopg.Connection) -> None:
+    migrating.migrate()  # Today's tables are the only ones whose names are all known.
+    database.execute("SET CONSTRAINTS ALL IMMEDIATE")
+    relations = tables.relations(database)
     try:
         database.execute(
             sql.SQL("DROP FUNCTION {} CASCADE").format(sql.SQL(",".join(tables.functions(database))))

@@ -11,57 +11,67 @@ import fcntl
 import os
 import secrets
 import stat
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
 
 from connectors import Forbidden, Interrupted, Probe, Rejected, Unreachable
 from connectors.file import paths
 from connectors.file.store import ABSENT, Entry, Piece, changed
 
+T = TypeVar("T")
+
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # a named pipe would otherwise never open
 _BATCH = 250
+_THREADS = 8
 
 
 class LocalStore:
     def __init__(self, root: Path, hidden: paths.Hidden) -> None:
         self._root = root
         self._hidden = hidden
+        # Threads of its own: a mount that hangs must not take those on which the gateway reads its rules.
+        self._threads = ThreadPoolExecutor(_THREADS, "files")
 
     async def walk(self, folder: str, recursive: bool, after: str) -> AsyncGenerator[Entry, None]:
-        pending = await asyncio.to_thread(self._children, folder, after)
+        pending = await self._in_thread(self._children, folder, after)
         while pending:
             if recursive and pending[-1].endswith("/"):
                 with suppress(Rejected, Forbidden):  # removed meanwhile, or closed to us
-                    pending += await asyncio.to_thread(self._children, pending.pop()[:-1], after)
+                    pending += await self._in_thread(self._children, pending.pop()[:-1], after)
                 continue
             parent, batch = _parent(pending[-1]), [pending.pop()]
             while pending and len(batch) < _BATCH and _parent(pending[-1]) == parent:
                 if recursive and pending[-1].endswith("/"):
                     break
                 batch.append(pending.pop())
-            for entry in await asyncio.to_thread(self._entries, parent, batch):
+            for entry in await self._in_thread(self._entries, parent, batch):
                 if entry.path > after:
                     yield entry
 
     async def read(self, path: str, offset: int, length: int) -> Piece | None:
-        return await asyncio.to_thread(self._read, path, offset, length)
+        return await self._in_thread(self._read, path, offset, length)
 
     async def write(self, path: str, data: bytes, expected: str | None) -> None:
-        await asyncio.to_thread(self._write, path, data, expected)
+        await self._in_thread(self._write, path, data, expected)
 
     async def delete(self, path: str, expected: str | None) -> bool:
-        return await asyncio.to_thread(self._delete, path, expected)
+        return await self._in_thread(self._delete, path, expected)
 
     async def probe(self) -> Probe:
-        await asyncio.to_thread(self._children, "", "")
-        writable = await asyncio.to_thread(os.access, self._root, os.W_OK)
+        await self._in_thread(self._children, "", "")
+        writable = await self._in_thread(os.access, self._root, os.W_OK)
         return Probe(f"The folder can be {'read and written' if writable else 'read, but not written'}.")
 
     async def close(self) -> None:
-        pass
+        self._threads.shutdown(wait=False)
+
+    async def _in_thread(self, work: Callable[..., T], *arguments: object) -> T:
+        return await asyncio.wrap_future(self._threads.submit(work, *arguments))
 
     def _children(self, folder: str, after: str) -> list[str]:
         """The paths in a folder that come after `after` or lead to it, last first."""

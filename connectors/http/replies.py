@@ -52,7 +52,7 @@ def failure(reply: Reply, hidden: Hidden) -> DriverError:
         kind, message = BadReply, "The upstream answered with a redirect, which was not followed"
     return kind(
         f"{message} (HTTP {status}).",
-        retry_after=_retry_after(reply.header(b"retry-after")) if kind.transient else None,
+        retry_after=retry_after(reply.header(b"retry-after")) if kind.transient else None,
         upstream_status=status,
         upstream_body=explanation(reply, hidden),
     )
@@ -116,7 +116,7 @@ def _longest_first(texts: list[str]) -> list[str]:
     return sorted((text for text in texts if len(text) >= 4), key=len, reverse=True)
 
 
-def _retry_after(header: str) -> float | None:
+def retry_after(header: str) -> float | None:
     try:
         seconds = float(header)
     except ValueError:

@@ -9,6 +9,7 @@ from typing import TypeVar
 from connectors import (
     Builtin,
     Context,
+    CredentialRefused,
     Driver,
     Host,
     InvalidArguments,
@@ -20,7 +21,7 @@ from connectors import (
     Result,
     Unreachable,
 )
-from connectors.mail.imap import Account, Mailbox, SignInRefused, signed_in
+from connectors.mail.imap import Account, Mailbox, signed_in
 from connectors.mail.message import RECIPIENT_FIELDS, canonical_address, compose
 from connectors.mail.settings import MailSettings
 from connectors.transport import default_tls
@@ -111,7 +112,7 @@ class MailDriver(Driver[MailSettings]):
     async def probe(self) -> Probe:
         try:
             folder = await self._in_mailbox(Mailbox.drafts_folder, 20)
-        except SignInRefused as error:
+        except CredentialRefused as error:
             return Probe(error.message, "refused")
         warnings = ("The password travels unencrypted.",) if self.settings.security == "none" else ()
         return Probe(f"Signed in. Drafts go to the folder {folder}.", "accepted", warnings)

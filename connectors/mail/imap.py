@@ -10,16 +10,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from connectors import DriverError, Interrupted, Misconfigured, Rejected, Throttled, Unreachable
+from connectors import (
+    CredentialRefused,
+    DriverError,
+    Interrupted,
+    Misconfigured,
+    Rejected,
+    Throttled,
+    Unreachable,
+)
 from connectors.mail.settings import MailSettings
 
 _MAX_REPLY_BYTES = 10 * 2**20
 _LISTED = re.compile(rb'\((?P<flags>[^)]*)\) (?:NIL|"(?:\\.|[^"\\])*") (?P<name>.*)')
 _USUAL_NAMES = ("drafts", "inbox.drafts", "inbox/drafts", "draft", "草稿箱", "草稿")
-
-
-class SignInRefused(Rejected):
-    pass
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class Mailbox(imaplib.IMAP4):
         except self.error as error:
             if "[UNAVAILABLE]" in str(error) or "[LIMIT]" in str(error):
                 raise Throttled(f"The mail server cannot take a sign-in now: {error}") from None
-            raise SignInRefused(f"The mail server refused the username or password: {error}") from None
+            raise CredentialRefused(f"The mail server refused the username or password: {error}") from None
 
     def drafts_folder(self) -> str:
         folders = dict(self._folders())

@@ -17,6 +17,7 @@ from connectors.errors import (
 from connectors.host import Host
 from connectors.http.auth.base import header_text
 from connectors.http.client import Client, Message, Reply
+from connectors.http.replies import retry_after
 from connectors.jsontext import dumps, loads
 from connectors.secrets import Secret
 
@@ -57,10 +58,8 @@ def _failure(reply: Reply) -> DriverError:
     if reply.status in (401, 403):
         return CredentialRefused("The embeddings endpoint refused the connector's key.")
     if reply.status == 429:
-        wait = reply.header(b"retry-after")
-        return Throttled(
-            "The embeddings endpoint is busy.", retry_after=int(wait) if wait.isdecimal() else None
-        )
+        wait = retry_after(reply.header(b"retry-after"))
+        return Throttled("The embeddings endpoint is busy.", retry_after=wait)
     if reply.status >= 500 or reply.broke:
         return Unreachable(
             "The embeddings endpoint failed. Nothing was changed.", upstream_status=reply.status

@@ -1,5 +1,6 @@
 import asyncio
 import errno
+import fcntl
 import os
 
 import pytest
@@ -141,3 +142,15 @@ async def test_a_large_folder_is_paged(driver, root):
     rest = await data(driver, "list", limit=1000, recursive=True, after=first["next"])
     paths = [entry["path"] for entry in first["entries"] + rest["entries"]]
     assert (paths, rest["next"]) == ([*(f"{n:04}" for n in range(1200)), "folder/a.txt"], None)
+
+
+async def test_a_folder_that_hangs_leaves_the_loops_threads_to_others(driver, root):
+    folder = os.open(root, os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    writes = asyncio.gather(*(data(driver, "write", path=f"{n}.txt", content="x") for n in range(40)))
+    try:
+        await asyncio.sleep(0)
+        assert await asyncio.wait_for(asyncio.to_thread(int), 10) == 0
+    finally:
+        os.close(folder)
+        assert len(await writes) == 40

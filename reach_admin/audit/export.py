@@ -40,22 +40,29 @@ def lines(actor: Actor, format: str, filters: Filters | None = None) -> Iterator
     if not actor.has_anywhere(*READERS):
         raise NotAllowed("Exporting the ledger needs an admin or auditor.")
     filters = filters or Filters()
-    teams = actor.teams(*READERS)
-    team = teams.pop() if len(teams) == 1 and not actor.has(*READERS) else None
-    record(actor, "audit.exported", {"filters": filters.given()}, format=format, team=team)
+    record_export(actor, format, filters.given())
     by_call = filters.given().keys() - {"since", "until", "internal"}
     entries = (one.shown() for one in (_of_matches if by_call else _in_period)(actor, filters))
     return _as_csv(entries) if format == "csv" else (jsontext.dumps(one) + b"\n" for one in entries)
 
 
 def download(actor: Actor, format: str, filters: Filters | None = None) -> StreamingHttpResponse:
-    content = in_chunks(lines(actor, format, filters))
-    name = f"ledger-{datetime.now(UTC):%Y%m%d-%H%M%S}.{format}"
+    return attachment("ledger", format, lines(actor, format, filters))
+
+
+def record_export(actor: Actor, format: str, filters: JsonObject) -> None:
+    teams = actor.teams(*READERS)
+    team = teams.pop() if len(teams) == 1 and not actor.has(*READERS) else None
+    record(actor, "audit.exported", {"filters": filters}, format=format, team=team)
+
+
+def attachment(stem: str, format: str, content: Iterator[bytes]) -> StreamingHttpResponse:
+    name = f"{stem}-{datetime.now(UTC):%Y%m%d-%H%M%S}.{format}"
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return StreamingHttpResponse(content, content_type=CONTENT_TYPES[format], headers=headers)
+    return StreamingHttpResponse(_in_chunks(content), content_type=CONTENT_TYPES[format], headers=headers)
 
 
-async def in_chunks(source: Iterator[bytes]) -> AsyncIterator[bytes]:
+async def _in_chunks(source: Iterator[bytes]) -> AsyncIterator[bytes]:
     """Under ASGI, Django would read a synchronous iterator to its end before sending any of it."""
 
     def chunk() -> bytes:

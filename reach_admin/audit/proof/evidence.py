@@ -15,9 +15,8 @@ from reach_admin.audit.proof import bundles, sealing
 from reach_admin.audit.proof.models import Leaf, Log
 from reach_admin.audit.proof.removals import Removals
 from reach_admin.audit.proof.tree import Tree
-from reach_admin.audit.recording import record
 from reach_admin.errors import Conflict, NotFound
-from reach_admin.people.actor import READERS, Actor
+from reach_admin.people.actor import Actor
 
 BATCH = 500
 
@@ -41,9 +40,7 @@ def of_search(actor: Actor, filters: Filters) -> Iterator[bytes]:
 
 
 def download(lines: Iterator[bytes]) -> StreamingHttpResponse:
-    headers = {"Content-Disposition": f'attachment; filename="evidence-{timezone.now():%Y%m%d-%H%M%S}.jsonl"'}
-    content_type = export.CONTENT_TYPES["jsonl"]
-    return StreamingHttpResponse(export.in_chunks(lines), content_type=content_type, headers=headers)
+    return export.attachment("evidence", "jsonl", lines)
 
 
 def bundle(about: JsonObject, batches: Iterable[QuerySet[LedgerEntry]]) -> Iterator[bytes]:
@@ -56,9 +53,7 @@ def bundle(about: JsonObject, batches: Iterable[QuerySet[LedgerEntry]]) -> Itera
 
 
 def _exported(actor: Actor, asked: JsonObject, batches: Iterable[list[Call]]) -> Iterator[bytes]:
-    teams = actor.teams(*READERS)
-    team = teams.pop() if len(teams) == 1 and not actor.has(*READERS) else None
-    record(actor, "audit.exported", {"filters": asked}, format="evidence", team=team)
+    export.record_export(actor, "evidence", asked)
     entries = (reading.of_calls(call.id for call in calls) for calls in batches)
     return bundle({"filters": asked, "by": actor.name}, entries)
 

@@ -17,6 +17,7 @@ from reach_admin.audit.trace import Trace
 from reach_admin.errors import Conflict
 from reach_admin.gateway.ask import Ask
 from reach_admin.gateway.call import Call, Origin
+from reach_admin.gateway.past_calls import hidden_values
 from reach_admin.gateway.runtime import Runtime
 from reach_admin.people.actor import Actor
 
@@ -51,7 +52,7 @@ class Again:
             raise Conflict(
                 "This call's arguments were erased or were too large to keep, so it cannot run again."
             )
-        secrets = list(_hidden_values(exact["payload"], shown["payload"]))
+        secrets = list(hidden_values(exact["payload"], shown["payload"]))
         if secrets:
             _keep_hidden(original, exact["payload"], connector)
         ask = Ask.model_construct(
@@ -152,17 +153,6 @@ def _target_has_changed(original: Trace) -> bool:
         if change.erased or any(a.startswith(b) or b.startswith(a) for a in places for b in guarded):
             return True
     return False
-
-
-def _hidden_values(exact: Json, shown: Json) -> Iterator[Json]:
-    if isinstance(exact, dict) and isinstance(shown, dict):
-        for name, value in exact.items():
-            yield from _hidden_values(value, shown[name]) if name in shown else (name, value)
-    elif isinstance(exact, list) and isinstance(shown, list):
-        for value, item in zip(exact, shown, strict=True):
-            yield from _hidden_values(value, item)
-    elif exact != shown:
-        yield exact
 
 
 def _hidden_fields(shown: Json) -> Iterator[str]:

@@ -4,10 +4,15 @@ import asyncio
 import hmac
 from collections.abc import Awaitable, Callable
 
+from django.db.models import Value
+from django.db.models.functions import Left, StrIndex
+
 from connectors import JsonObject, jsontext
 from reach_admin import keyring, tokens
 from reach_admin.database import Link
+from reach_admin.gateway.models import UpstreamToken
 from reach_admin.registry.catalog import Listing
+from reach_admin.registry.models import Connector
 
 LONGEST_RENEWAL = 30
 _READ = "SELECT sealed FROM reach_upstream_token WHERE name = %s"
@@ -59,6 +64,12 @@ class SharedTokens:
             return token
         finally:
             await self._link.fetch(_RELEASE, [keyring.encrypt(token) if token else None, self._name])
+
+
+def forget_removed() -> None:
+    """A removed connector's refresh token would otherwise stay good, in the database and in every backup."""
+    named = UpstreamToken.objects.alias(connector=Left("name", StrIndex("name", Value(" ")) - 1))
+    named.exclude(connector__in=Connector.objects.values("name")).delete()
 
 
 def _opened(rows: list[tuple[bytes | None, ...]]) -> JsonObject | None:

@@ -3,6 +3,7 @@ import json
 import threading
 
 import pytest
+from aiohttp import web
 
 from reach_admin.gateway.trying import try_call
 from reach_admin.people.actor import Actor
@@ -246,12 +247,43 @@ def test_masks_and_sensitive_fields_hold_across_steps(gateway, desk, upstream):
     assert ORDER["phone"] not in json.dumps([gateway.ledger(call) for call in calls])
 
 
+@pytest.mark.parametrize("route", ["direct", "queue"])
+def test_a_sensitive_value_stays_hidden_under_the_name_that_a_steps_projection_gives(gateway, desk, route):
+    projected = {"sensitive": ["phone"], "result": {"select": "{tel: phone}"}, "route": route}
+    made = desk({"order": read(), "back": refund(1, note="{steps.order.tel}")}, orders={"read": projected})
+    reply = made.go(wait=40)
+    assert reply["data"]["order"] == {"tel": ORDER["phone"]}
+    assert ORDER["phone"] not in gateway.auditor.get("audit/export", trace_id=reply["meta"]["trace_id"]).text
+
+
 def test_a_flow_that_really_wrote_is_never_called_simulated(gateway, shop, upstream):
     live, rehearsing = shop(), shop(mode="dry_run")
     steps = {"a": refund(1), "b": refund(2, after=["a"], call=rehearsing.write)}
     reply = Desk(live, steps, rules=[{"allow": "@.*"}, {"allow": rehearsing.write}]).go()
     assert (reply["status"], amounts(upstream)) == ("failed", [1])
     assert "Done, and not undone: a. Not done: b." in reply["error"]["message"]
+
+
+def test_a_flows_record_hides_what_its_steps_mark_sensitive(gateway, desk, upstream):
+    orders = {"read": {"sensitive": ["pin"]}, "write": {"sensitive": ["note", "phone"]}}
+    made = desk({"order": read(), "back": refund(1, after=["order"])}, orders=orders)
+    upstream.on("GET", {"pin": "q7z"})
+    assert made.go()["data"]["order"] == {"pin": "q7z"}
+    upstream.on("POST", lambda _: web.json_response({"phone": ORDER["phone"]}, status=422))
+    flows = [made.go(), made.agent.call(f"{made.name}.go", {"id": "42", "note": "card 4111"})]
+    recorded = gateway.auditor.get("audit/export", connection=made.name).text
+    assert [call_id(flow) in recorded for flow in flows] == [True, True]
+    assert [text for text in ("q7z", ORDER["phone"], "card 4111") if text in recorded] == []
+
+
+def test_a_retried_flow_that_is_refused_still_says_what_was_done(gateway, desk, upstream):
+    made = desk({"a": refund(1), "b": refund(2, after=["a"])})
+    upstream.on("POST", lambda seen: seen.reset())
+    reply = made.go()
+    gateway.admin.post(f"attention/{reply['error']['details']['steps'][0]['call_id']}/settle", applied=True)
+    gateway.apply(agents={made.agent.name: {"rules": []}})
+    gateway.admin.post(f"attention/{call_id(reply)}/retry").raise_for_status()
+    assert statuses(made.agent.outcome(reply)) == {"a": "succeeded", "b": "not_run"}
 
 
 def test_a_flow_that_cannot_work_is_refused_when_saved(gateway, shop):

@@ -154,6 +154,27 @@ def test_running_a_write_again_needs_an_admin_and_someone_elses_approval(gateway
     assert [seen.json for seen in upstream.requests("POST")] == [{"amount": 30}] * 2
 
 
+def test_a_rerun_is_not_confirmed_by_whoever_asked_for_it(gateway, shop):
+    made, admin = shop(write={"approval": {"self": True}}), gateway.person("admin")
+    held = admin.post(f"calls/{call_id(made.refund())}/rerun").json()
+    assert admin.approve(held).status_code in (403, 404)
+    gateway.approver.approve(held).raise_for_status()
+
+
+def test_an_address_that_is_kept_as_a_secret_cannot_move_unseen(gateway, upstream):
+    def proxied(proxy):
+        proxy = proxy.url.replace("//", "//gateway:proxy-password@")
+        return orders(upstream.url, settings={"proxy": proxy}, read={"sensitive": ["order_id"]})
+
+    name = gateway.connector(proxied(upstream))
+    read = gateway.agent({"allow": f"{name}.*"}).call(f"{name}.get_order", {"order_id": "secret-order"})
+    with Upstream() as other:
+        gateway.connector(proxied(other), name)
+        assert (gateway.admin.post(f"calls/{call_id(read)}/replay").status_code, other.seen) == (409, [])
+    history = gateway.auditor.get("audit/history", subject=name, limit=1).text
+    assert other.url in history and "proxy-password" not in history
+
+
 def test_a_rerun_in_a_dry_run_shows_no_redacted_argument(gateway, shop):
     made = shop(write={"sensitive": ["note"]})
     refund = made.agent.call(made.write, {"order_id": "42", "amount": 1, "note": "card 4111"})

@@ -73,3 +73,7 @@ def test_untrusted_content_marks_the_agent_whatever_the_session_and_from_any_cop
     for copy in ("/api/sessions/s", f"/api/calls/{call}", f"/api/calls/{call}/pages/2"):
         assert made.agent.get(copy).status_code == 200
         assert is_marked()
+    gateway.connector(orders(upstream.url, untrusted=True, route="queue"), web)
+    for repeat in (None, True):
+        reply = made.agent.call(f"{web}.get_order", {"order_id": "1"}, key="once", wait=40)
+        assert (reply["meta"].get("repeat"), is_marked()) == (repeat, True)

@@ -51,6 +51,19 @@ def test_an_outage_and_its_end_are_each_told_once(gateway, team_shop, upstream, 
     assert hook.events()[0]["data"]["url"] == f"{gateway.url}/connectors/{made.name}"
 
 
+def test_a_flows_steps_count_for_their_connector(gateway, shop, upstream):
+    made = shop(resilience=STEADY)
+    steps = {"order": {"call": made.read, "payload": {"order_id": "42"}}}
+    desk = gateway.connector(
+        {"kind": "flow", "operations": {"go": {"effect": "read", "binding": {"steps": steps}}}}
+    )
+    agent = gateway.agent({"allow": f"{desk}.go"}, {"allow": made.read})
+    upstream.on("GET", 500)
+    at_once(5, lambda _: agent.call(f"{desk}.go"))
+    assert checked(gateway, made.name)["state"] == "down"
+    assert gateway.auditor.get("stats", connection=made.name).json()["results"][0]["errors"] == 5
+
+
 def test_a_jump_in_errors_is_told(gateway, team_shop, upstream, channel, hook):
     channel(hook.channel())
     made = team_shop(resilience=STEADY)

@@ -1,8 +1,6 @@
 """Fills a flow's templates from its arguments and its steps' results, in one pass."""
 
-import jmespath
-
-from connectors import Json, JsonObject, placeholders
+from connectors import Json, JsonObject, placeholders, selectors
 from connectors.flow import SELECT
 from reach_admin.gateway.sessions import value_at
 from reach_admin.jobs.outcomes import Failure
@@ -47,6 +45,6 @@ def _value(name: str, payload: JsonObject, steps: JsonObject, strict: bool) -> J
 
 def _selected(expression: str, payload: JsonObject, steps: JsonObject) -> Json:
     try:
-        return jmespath.search(expression, {"payload": payload, "steps": steps})
-    except (ValueError, TypeError):
+        return selectors.select(expression, {"payload": payload, "steps": steps})
+    except ValueError:
         raise Failure("connector_misconfigured", f"`{expression}` does not fit the results.") from None

@@ -11,7 +11,7 @@ from reach_admin.gateway.ask import LARGEST_BODY, check_values
 from reach_admin.gateway.call import Call
 from reach_admin.gateway.flows.inputs import filled
 from reach_admin.gateway.flows.progress import PASSED, UNSETTLED, Progress, StepState
-from reach_admin.gateway.past_calls import recorded_outcome
+from reach_admin.gateway.past_calls import recorded_outcome, redacted_from_projection
 from reach_admin.gateway.stages.shaping import with_sensitive
 from reach_admin.jobs.outcomes import Failure, Outcome
 from reach_admin.jobs.states import OPEN
@@ -47,7 +47,7 @@ class Runner:
             if outcome is None or (not job and (outcome.meta.get("erased") or _is_put_off(outcome))):
                 del self.progress.steps[name]
             else:
-                self._take(name, outcome)
+                await self._take(name, outcome)
 
     async def run(self) -> None:
         """Each step's id is committed before it starts, and its result before another uses it."""
@@ -66,7 +66,7 @@ class Runner:
                     self.put_off[name] = outcome.retry_after or 1
                     self.progress.steps[name].call_id = outcome.meta["call_id"]
                 else:
-                    self._take(name, outcome)
+                    await self._take(name, outcome)
 
     async def save(self) -> None:
         if self._durable:
@@ -135,7 +135,7 @@ class Runner:
             raise Failure("connector_misconfigured", f"Its condition `{step.when}` could not be evaluated.")
         return holds
 
-    def _take(self, name: str, outcome: Outcome) -> None:
+    async def _take(self, name: str, outcome: Outcome) -> None:
         progress, meta = self.progress, outcome.meta
         partial = meta.get("confidence") == "partial" or bool(meta.get("partial"))
         writes = progress.steps[name].writes
@@ -145,6 +145,8 @@ class Runner:
         connector, _, operation = (meta["source"] or "").partition(".")
         listing = self.call.snapshot.listings.get(connector)
         if listing and (tool := listing.defined.get(operation)):
+            if outcome.data and tool.spec.result and tool.spec.result.select:
+                progress.secrets += await in_thread(redacted_from_projection, meta["call_id"])
             progress.secrets = with_sensitive(progress.secrets, [outcome.data, outcome.error], tool)
 
 

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import psycopg
+from django.db import OperationalError
 
 from connectors import Result
 from reach_admin.database import in_thread
@@ -98,7 +99,7 @@ async def _advance(runner: Runner) -> Outcome:
             await in_thread(actions.wind_up, Actor.system(), call.id, Progress.unsealed(progress.sealed()))
             await runner.catch_up()
             await runner.save()
-    except psycopg.Error:
+    except (psycopg.Error, OperationalError):
         raise Postponed("the gateway's database", 1) from None
     if waiting := progress.named(*OPEN):
         await _park(runner, waiting)

@@ -2,7 +2,7 @@
 
 from connectors import JsonObject
 from reach_admin.audit.writer import NotCommitted
-from reach_admin.gateway import budgets, claims, records
+from reach_admin.gateway import budgets, claims, records, untrusted
 from reach_admin.gateway.call import Call
 from reach_admin.gateway.reviewing import Hold, Review, review
 from reach_admin.gateway.stages.admission import Postponed
@@ -106,6 +106,8 @@ async def repeat(call: Call, job: Job | None) -> Recorded:
     await call.runtime.writer.commit(entry)
     outcome = job.outcome()
     outcome.meta["repeat"] = True
+    if call.caller and not outcome.is_open:
+        await untrusted.mark_for_source(call.runtime, call.caller, outcome.meta["source"])
     if outcome.error and outcome.error["retryable"]:
         outcome.error["retryable"] = False
         outcome.error["message"] += (

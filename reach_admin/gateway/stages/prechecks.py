@@ -1,9 +1,6 @@
 """Reads that must hold before a call goes on."""
 
-import jmespath
-from jmespath.exceptions import JMESPathError
-
-from connectors import Json, jsontext
+from connectors import Json, jsontext, selectors
 from reach_admin.access.decision import decide
 from reach_admin.gateway import children, untrusted
 from reach_admin.gateway.call import Call
@@ -48,8 +45,8 @@ async def _check_choice(call: Call, name: str, choices: Choices) -> None:
     read = children.read_call(call, "choices", choices)
     listed = _data(await call.runtime.run(read), choices.operation)
     try:
-        valid = jmespath.search(choices.select, listed)
-    except JMESPathError:
+        valid = selectors.select(choices.select, listed)
+    except ValueError:
         valid = None
     if not isinstance(valid, list):
         raise Failure("connector_misconfigured", f"The choices for '{name}' did not come back as a list.")
@@ -60,7 +57,7 @@ async def _check_choice(call: Call, name: str, choices: Choices) -> None:
     if not _may_see(call, read):
         raise Failure("precheck_failed", message, argument=name)
     call.inherited_secrets = with_sensitive(call.inherited_secrets, listed, read.tool)
-    if call.caller and not call.origin.on_authority:
+    if call.caller and call.is_agents_own:
         await untrusted.mark(call.runtime.durable, call.caller, untrusted.lasts(read.tool.listing))
     shown, more = valid[:MOST_CHOICES_SHOWN], len(valid) - MOST_CHOICES_SHOWN
     named = ", ".join(map(jsontext.as_text, shown)) + (f", and {more} more" if more > 0 else "")

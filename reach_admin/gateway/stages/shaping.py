@@ -3,10 +3,9 @@
 import logging
 from contextlib import suppress
 
-import jmespath
 import psycopg
 
-from connectors import Json, Result
+from connectors import Json, Result, selectors
 from reach_admin.audit.redaction import redact, texts_in
 from reach_admin.gateway import paging, untrusted
 from reach_admin.gateway.call import Call
@@ -104,9 +103,8 @@ def _visible(call: Call, data: Json, shapings: list[Shaping]) -> Json:
         call.inherited_secrets = with_sensitive(call.inherited_secrets, data, call.tool)
     try:
         # Before, so that no new name uncovers a field; after, so that a mask may use the new name.
-        return mask.over(jmespath.search(select, mask.over(data)))
-    except (ValueError, TypeError):
-        # The library's message quotes the data.
+        return mask.over(selectors.select(select, mask.over(data)))
+    except ValueError:
         message = "The operation's `result.select` does not fit this result."
         raise Failure("connector_misconfigured", message) from None
 

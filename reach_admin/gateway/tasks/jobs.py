@@ -6,6 +6,7 @@ from django.db.models.functions import Now
 
 from reach_admin.access.actions import signins
 from reach_admin.celery import DRAIN
+from reach_admin.gateway import token_store
 from reach_admin.gateway.models import Process, Session, UntrustedMark
 from reach_admin.gateway.runtime import Runtime
 from reach_admin.gateway.tasks import task
@@ -30,6 +31,7 @@ def tidy() -> None:
     UntrustedMark.objects.filter(until__lt=Now()).delete()
     Process.objects.filter(seen_at__lt=Now() - timedelta(hours=1)).delete()
     Spending.objects.filter(started_at__lt=Now() - timedelta(days=100)).delete()
+    token_store.forget_removed()
     SessionStore.clear_expired()
     signins.record_counted()
     django.db.connection.cursor().execute("SELECT reach_ledger_make_partitions()")

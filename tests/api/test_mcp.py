@@ -279,3 +279,11 @@ def test_awkward_names_are_unique_valid_and_routable(gateway, upstream):
         for one in answers
     }
     assert len(names) == 12 and reached == {(server, tool) for server in servers for tool in awkward}
+
+
+def test_the_ledger_does_not_keep_a_huge_error(gateway, upstream):
+    failing = {"isError": True, "content": [{"type": "text", "text": "trace " * 100_000}]}
+    name = mcp_connector(gateway, upstream, {"fail": failing})
+    reply = gateway.agent({"allow": f"{name}.*"}).call(f"{name}.fail")
+    [entry] = gateway.ledger(reply)
+    assert (entry["error"], len(json.dumps(entry)) < 5000) == ("upstream_rejected", True)

@@ -140,6 +140,17 @@ def test_a_subject_is_found_though_the_ledger_redacts_it(gateway, shop, upstream
     assert copies_of(person) == set()
 
 
+def test_a_person_is_found_whose_name_is_also_a_sensitive_value(gateway, shop, upstream):
+    orders = shop(read={"sensitive": ["email"], "save_as": "order"}, agent={"on_behalf_of": ["*"]})
+    person = f"{unique('customer')}@example.com"
+    upstream.on("GET", {"email": person, "id": "42"})
+    orders.get(on_behalf_of=person, session_id="chat")
+    refund = orders.refund(order_id={"$session": "order.id"}, session_id="chat")
+    assert gateway.ledger(refund)[0]["body"]["on_behalf_of"] == "[redacted]"
+    assert erase(gateway, on_behalf_of=person)["calls"] == 2
+    assert copies_of(person) == set()
+
+
 def test_erasing_by_text_reaches_keys_and_json_carried_as_text(gateway, shop, upstream):
     orders, name = shop(), unique("张三")
     for reply in ({"by_name": {name: 1}}, {"text": json.dumps({"name": name})}):

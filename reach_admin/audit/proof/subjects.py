@@ -13,6 +13,7 @@ from pydantic import Field, model_validator
 from connectors import Json, JsonObject, Model, jsontext
 from reach_admin.audit import terms
 from reach_admin.audit.models import Body, Call, LedgerEntry
+from reach_admin.audit.redaction import REDACTED
 
 SHORTEST_TEXT = 2
 _SPAN, _OPENED_AT_ONCE = 20_000, 100
@@ -101,7 +102,9 @@ class Subject(Model):
         if self.text is None:
             return set()
         part = "resources" if self.resource else "on_behalf_of"
-        possible = Q(exact__isnull=False, text__contains=f'"{part}":')
+        # A text, or a list of texts, with something redacted in it. Opening every sensitive body is slow.
+        redacted = rf'"{part}":\[?"(\\.|[^"\\]|",")*{re.escape(REDACTED)}'
+        possible = Q(exact__isnull=False, text__regex=redacted)
         found = _entries_whose_body(possible, lambda body: self.is_in(body.get(part)))
         return {call for _, call in found if call}
 

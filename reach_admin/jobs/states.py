@@ -9,7 +9,7 @@ TRANSITIONS: dict[str, set[str]] = {
     "queued": {"running", "expired", "cancelled", "unknown"},
     "running": {*OPEN, *NEEDS_ATTENTION, "succeeded", "simulated", "failed", "denied", "invalid"},
     "unknown": {"succeeded", "failed", "queued"},
-    "dead": {"queued", "cancelled"},
+    "dead": {"queued", "cancelled", "unknown"},
 }
 
 

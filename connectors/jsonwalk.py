@@ -18,7 +18,8 @@ class Parts(NamedTuple):
 
 def parts(value: Json) -> Parts:
     names: set[str] = set()
-    leaves, level, depth = [], [value], 0
+    leaves: list[Json] = []
+    level, depth = [value], 0
     while True:
         below: list[Json] = []
         count = len(leaves) + len(level)

@@ -46,6 +46,20 @@ class Caller:
         """Whether any rule asks if it has read untrusted content, which costs a query to find out."""
         return any("read_untrusted" in (rule.spec.when or "") for rule in self.rules)
 
+    @cached_property
+    def _by_target(self) -> dict[str, list[Rule]]:
+        """Under the one operation that a rule names, or else its one connector, or else `*`."""
+        found: dict[str, list[Rule]] = {}
+        for rule in self.rules:
+            targets = (rule.spec.pattern, rule.spec.pattern.partition(".")[0])
+            found.setdefault(next((one for one in targets if "*" not in one), "*"), []).append(rule)
+        return found
+
+    def rules_near(self, tool: Tool) -> list[Rule]:
+        """All that may be about it, in no order. A whole catalogue is too much to hold against every rule."""
+        targets = (tool.full_name, tool.listing.name, "*")
+        return [rule for target in targets for rule in self._by_target.get(target, ())]
+
     def rules_about(self, tool: Tool) -> list[Rule]:
         found = self._about.get(tool)
         if found is None:

@@ -31,16 +31,23 @@ def _problems(rule: Rule, team: str | None, listings: Mapping[str, Listing]) -> 
         owned = f" that the team {team} owns or that is shared with it" if team else ""
         yield rule.action, f"there is no connector '{connector}'{owned}"
         return
-    candidates = [tool for listing in reachable for tool in listing.defined.values()]
-    tools = [tool for tool in candidates if matches(spec.pattern, tool.full_name)]
+    tools = [tool for listing in reachable for tool in _matching(spec.pattern, listing)]
     if not tools and operation != "*" and spec.pattern != "*":
-        close = get_close_matches(spec.pattern, [tool.full_name for tool in candidates], 1)
+        names = [tool.full_name for listing in reachable for tool in listing.defined.values()]
+        close = get_close_matches(spec.pattern, names, 1)
         yield rule.action, f"no operation matches '{spec.pattern}'" + "".join(f"; is it {c}?" for c in close)
         return
     try:
         yield from _argument_problems(rule, tools)
     except ValueError as error:
         yield "when", str(error)
+
+
+def _matching(pattern: str, listing: Listing) -> list[Tool]:
+    if "*" not in pattern:
+        tool = listing.defined.get(pattern.partition(".")[2])
+        return [tool] if tool else []
+    return [tool for tool in listing.defined.values() if matches(pattern, tool.full_name)]
 
 
 def _argument_problems(rule: Rule, tools: list[Tool]) -> Iterator[tuple[str, str]]:

@@ -2,11 +2,11 @@
 
 import json
 import logging
-import time
 import traceback
 from collections import Counter
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from time import monotonic
 
 trace_id: ContextVar[str | None] = ContextVar("trace_id", default=None)
 
@@ -41,15 +41,15 @@ class Repeats(logging.Filter):
 
     def __init__(self) -> None:
         super().__init__()
-        self._began_at = time.monotonic()
+        self._began_at = monotonic()
         self._passed: Counter[object] = Counter()
         self._left_out: Counter[object] = Counter()
 
     def filter(self, record: logging.LogRecord) -> bool:
         if trace_id.get():
             return True
-        if time.monotonic() - self._began_at > 60:
-            self._began_at, self._passed = time.monotonic(), Counter()
+        if monotonic() - self._began_at > 60:
+            self._began_at, self._passed = monotonic(), Counter()
         error = record.exc_info and record.exc_info[1]
         raised_at = [line for _, line in traceback.walk_tb(error.__traceback__)][-1:] if error else []
         kind = (record.pathname, record.lineno, type(error), *raised_at)

@@ -7,6 +7,7 @@ from http.client import HTTPConnection, HTTPException
 from reach_admin.errors import Unavailable
 
 MOST_CONNECTIONS = 8192
+_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def listen(host: str, port: int, *, shared: bool) -> socket.socket:
@@ -30,8 +31,13 @@ def check_free(host: str, port: int) -> None:
     listen(host, port, shared=False).close()
 
 
+def local_url(host: str, port: int) -> str:
+    host = _LOOPBACK_FOR.get(host, host)
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
 def is_ready(host: str, port: int) -> bool:
-    connection = HTTPConnection({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port, timeout=2)
+    connection = HTTPConnection(_LOOPBACK_FOR.get(host, host), port, timeout=2)
     try:
         connection.request("GET", "/readyz")
         return connection.getresponse().status == 200

@@ -37,7 +37,7 @@ def _initialise(config: Path | None) -> None:
 @click.option("--only", type=click.Choice(["web", "worker", "scheduler"]), help="Run just this part.")
 def start(config: Path | None, host: str, port: int, workers: int | None, only: str | None) -> None:
     """Run the gateway until it is signalled."""
-    from reach_admin.cli.address import check_free, is_ready
+    from reach_admin.cli.address import check_free, is_ready, local_url
     from reach_admin.cli.children import apart
     from reach_admin.cli.parts import parts
     from reach_admin.cli.supervisor import Supervisor
@@ -49,8 +49,7 @@ def start(config: Path | None, host: str, port: int, workers: int | None, only: 
     serves = only in (None, "web")
     if serves:
         check_free(host, port)
-    url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-    os.environ["REACH_LISTENING_URL"] = url
+    url = os.environ["REACH_LISTENING_URL"] = local_url(host, port)
     supervisor = Supervisor()
     with supervisor.running():
         set_up_django()

@@ -2,6 +2,7 @@
 
 import warnings
 from functools import partial
+from typing import Any
 
 from celery.exceptions import SecurityWarning
 from celery.signals import setup_logging
@@ -28,7 +29,7 @@ def _worker() -> None:
     warnings.filterwarnings("ignore", category=SecurityWarning)
     Runtime.in_background("worker")
     try:
-        alone = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
+        alone: dict[str, Any] = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
         app.Worker(pool_cls="threads", concurrency=8, quiet=True, **alone).start()
     finally:
         close_django()
@@ -38,7 +39,7 @@ def _scheduler() -> None:
     from reach_admin.celery import app
 
     # The schedule is static, so there is nothing to keep in a file.
-    app.Beat(scheduler_cls="celery.beat:Scheduler", max_interval=1, quiet=True).run()
+    app.Beat(scheduler="celery.beat:Scheduler", max_interval=1, quiet=True).run()
 
 
 @setup_logging.connect

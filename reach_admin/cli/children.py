@@ -80,7 +80,8 @@ def _leave_home(name: str, parent: int) -> None:
     os.setpgid(0, 0)
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: sys.exit())
-    Path("/proc/self/comm").write_text(f"reach-{name}")
+    if sys.platform == "linux":
+        Path("/proc/self/comm").write_text(f"reach-{name}")
     threading.Thread(target=_stop_with, args=[parent], daemon=True).start()
 
 

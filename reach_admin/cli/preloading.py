@@ -3,7 +3,9 @@
 What a fork imports for itself costs about three times its size, since importing writes to shared pages.
 """
 
+import ctypes
 import gc
+import platform
 from contextlib import suppress
 from importlib import import_module
 
@@ -15,6 +17,7 @@ from connectors.kinds import driver_class
 from connectors.transport import default_tls
 from reach_admin.discovery import modules_in
 
+_M_ARENA_MAX = -8
 # Most installations add these sooner or later. Any other kind is loaded if it is in use.
 _USUAL_KINDS = {"http", "sql"}
 # What Celery and the database's pool import only when they first run.
@@ -38,7 +41,9 @@ def preload(*, web: bool) -> None:
         _load_the_site()
     # The collector writes to every object that it visits, which would give each fork a copy of it.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    # Django gives each request a thread, and glibc would give each thread a heap that never shrinks.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _load_tasks() -> None:

@@ -53,8 +53,11 @@ class Snapshot:
         memo = (caller.name, key.prefix if key else None)
         if memo not in self._offers:
             scope = key.scope if key else None
-            judged = ((tool, offered(tool, caller.team, scope, caller.rules)) for tool in self.tools.values())
-            offers = {tool: approval for tool, approval in judged if approval}
+            offers = {
+                tool: approval
+                for tool in self.tools.values()
+                if (approval := offered(tool, caller.team, scope, caller.rules_near(tool)))
+            }
             self._offers[memo] = _with_held_steps(offers)
         return self._offers[memo]
 

@@ -4,6 +4,8 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
+from heapq import nlargest
+from itertools import pairwise
 
 from connectors import InvalidArguments, Json, jsontext, placeholders
 from connectors.wildcards import matches_any
@@ -220,6 +222,9 @@ def _unknown_operation(call: Call) -> Failure:
     mine = list(call.snapshot.offered_to(call.caller, call.key)) if call.caller else []
     nearby = [tool for tool in mine if asked.startswith(tool.listing.name)] or mine
     names = [tool.tool_name if call.ask.tool else tool.full_name for tool in nearby[:_MOST_COMPARED]]
-    close = get_close_matches(asked, names, 3)
+    # This runs on the event loop, so difflib, which is slow, sees only the likeliest.
+    pairs = set(pairwise(asked))
+    likely = nlargest(30, names, key=lambda name: len(pairs.intersection(pairwise(name))) - len(name) / 4)
+    close = get_close_matches(asked, likely, 3)
     hint = f"Did you mean {' or '.join(close)}?" if close else "The tool list has all that this key may call."
     return Failure("unknown_operation", f"There is no operation '{asked}'. {hint}", suggestions=close)

@@ -9,6 +9,7 @@ import httpx
 from standardwebhooks import Webhook
 
 from connectors import DriverError, Host, Interrupted, JsonObject, Misconfigured, Rejected, jsontext
+from connectors.http.replies import retry_after
 from connectors.transport import guarded_transport, translate
 from connectors.webhooks import signing_key
 
@@ -90,6 +91,5 @@ async def _post(
         raise translate(error) from None
     # A redirect is not followed: only the address that an admin gave may have the message.
     if not response.is_success:
-        wait = response.headers.get("retry-after", "")
-        seconds = int(wait[:6]) if wait.isdecimal() else None
+        seconds = retry_after(response.headers.get("retry-after", ""))
         raise Rejected(f"The receiver answered HTTP {response.status_code}.", retry_after=seconds)

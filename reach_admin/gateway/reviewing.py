@@ -5,10 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-import jmespath
-from jmespath.exceptions import JMESPathError
-
-from connectors import Driver, DriverError, Json, JsonObject, jsontext
+from connectors import Driver, DriverError, Json, JsonObject, jsontext, selectors
 from reach_admin import keyring
 from reach_admin.access.rules import Rule
 from reach_admin.gateway import children, records
@@ -133,8 +130,8 @@ async def review(call: Call) -> Review:
 def _selected(call: Call, preview: Json) -> Json:
     spec = call.tool.spec.preview
     try:
-        return jmespath.search(spec.select, preview) if spec and spec.select else preview
-    except JMESPathError:
+        return selectors.select(spec.select, preview) if spec and spec.select else preview
+    except ValueError:
         return preview
 
 

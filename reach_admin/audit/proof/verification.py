@@ -52,7 +52,7 @@ def verify(actor: Actor, earlier: str | None = None, progress: Progress | None =
 
 def read_checkpoint(log: Log, note: str) -> Checkpoint:
     """From a file as an editor, a mail program or a shell may have left it."""
-    tidied = note.removeprefix("\ufeff").replace("\r\n", "\n").strip() + "\n"
+    tidied = "".join(f"{line.rstrip()}\n" for line in note.removeprefix("\ufeff").strip().splitlines())
     try:
         return Checkpoint.verified(tidied, log.public_keys())
     except Invalid as error:

@@ -178,10 +178,11 @@ def archive(month: str | None, file: Path | None) -> None:
         raise click.UsageError("Give the file to write, such as ledger-2026-01.jsonl.gz.")
     with opened() as actor:
         from reach_admin.audit.proof.archiving import months
+        from reach_admin.cli.schema.roles import as_owner
         from reach_admin.gateway import erasure
 
         if month and file:
-            with _progress("Verifying") as progress:
+            with as_owner("Archiving"), _progress("Verifying") as progress:
                 count = erasure.archive(actor, month, file, progress)
             click.echo(f"Archived {count:,} entries of {month} to {file}.")
             return

@@ -24,8 +24,8 @@ def sweep() -> None:
 
 
 def doubt_unfinished_writes() -> None:
-    """For a restored database: any of these may have been approved and sent since the backup was made."""
-    _each(Q(state__in=OPEN, effect="write"), _doubt)
+    """For a restored database: any of these may have been approved or retried since the backup was made."""
+    _each(Q(state__in=(*OPEN, "dead"), effect="write"), _doubt)
 
 
 def _each(due: Q, handle: Callable[[Job], None]) -> None:

@@ -256,6 +256,17 @@ def test_a_sensitive_value_stays_hidden_under_the_name_that_a_steps_projection_g
     assert ORDER["phone"] not in gateway.auditor.get("audit/export", trace_id=reply["meta"]["trace_id"]).text
 
 
+def test_a_flows_budget_is_given_back_only_if_it_wrote_nothing(gateway, desk, upstream):
+    made = desk({"a": refund(1), "b": refund(2, after=["a"])})
+    rules = [{"allow": made.shop.write}, {"allow": f"{made.name}.go", "budget": {"limit": 1, "over": "deny"}}]
+    gateway.apply(agents={made.agent.name: {"rules": rules}})
+    upstream.on("POST", 400)
+    assert statuses(made.go()) == {"a": "failed", "b": "not_run"}
+    upstream.on("POST", lambda seen: {} if seen.json["amount"] == 1 else 400)
+    assert statuses(made.go()) == {"a": "succeeded", "b": "failed"}
+    assert made.go()["error"]["type"] == "budget_exceeded"
+
+
 def test_a_flow_that_really_wrote_is_never_called_simulated(gateway, shop, upstream):
     live, rehearsing = shop(), shop(mode="dry_run")
     steps = {"a": refund(1), "b": refund(2, after=["a"], call=rehearsing.write)}

@@ -30,9 +30,10 @@ def cancel(agent: Actor, call_id: UUID | str) -> Job:
     if run is None or job.state not in WAITING:
         return settling.cancel(agent, call_id)
     failure = Failure("cancelled", "The agent cancelled this flow.")
-    if wind_up(agent, job.id, Progress.unsealed(run.sealed)).explain(failure):
+    progress = wind_up(agent, job.id, Progress.unsealed(run.sealed))
+    if progress.explain(failure):
         raise Conflict("A step of this flow is running. The flow can be cancelled when it next waits.")
-    finish(job, failure.outcome(), sent_at=None)
+    _end(job, failure, progress)
     record_move(agent, job, "call.cancelled")
     return job
 
@@ -75,11 +76,18 @@ def _expire(call_id: UUID, due: Q) -> None:
     run = FlowRun.objects.filter(call_id=call_id).first()
     if job and run:
         failure = Failure("expired", f"This flow expired while waiting for {job.waiting_for}.")
-        if wind_up(Actor.system(), job.id, Progress.unsealed(run.sealed)).explain(failure):
+        progress = wind_up(Actor.system(), job.id, Progress.unsealed(run.sealed))
+        if progress.explain(failure):
             finish(job, failure.as_unknown().outcome())
         else:
-            finish(job, failure.outcome(), sent_at=None)
+            _end(job, failure, progress)
         record_move(Actor.system(), job, "call.expired")
+
+
+def _end(job: Job, failure: Failure, progress: Progress) -> None:
+    """Its charges go back to their budgets only if it wrote nothing."""
+    charges = None if progress.has_written("succeeded") else job.charges
+    finish(job, failure.outcome(), sent_at=None, charges=charges)
 
 
 def _cancel_steps(actor: Actor, flow_id: UUID | str, calls: list[str] | list[UUID]) -> None:

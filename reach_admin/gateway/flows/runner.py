@@ -21,9 +21,11 @@ DRY_RUN_WAITS = 10
 """Seconds, for a read that is queued: a dry run has no job to park."""
 _TURNED_AWAY_FOR_NOW = ("rate_limited", "too_many_waiting", "unavailable")
 # A flow can always be taken up again, and from its first step nobody may be told that it has not run.
+# Once it has written, it forgets its charges, so that no failure gives them back to a budget.
 _SAVE = """
     WITH held AS (
-        UPDATE reach_job SET recoverable = true, sent_at = coalesce(sent_at, now())
+        UPDATE reach_job SET recoverable = true, sent_at = coalesce(sent_at, now()),
+            charges = CASE WHEN NOT %s THEN charges END
         WHERE id = %s AND lease = %s AND state = 'running' RETURNING id)
     INSERT INTO reach_flow_run (call_id, waiting_on, sealed) SELECT id, %s::uuid[], %s FROM held
     ON CONFLICT (call_id) DO UPDATE SET waiting_on = excluded.waiting_on, sealed = excluded.sealed
@@ -72,7 +74,8 @@ class Runner:
         if self._durable:
             call = self.call
             waiting_on = [one for name, one in self.progress.calls(*OPEN).items() if name not in self.put_off]
-            row = [call.id, call.lease, waiting_on, self.progress.sealed()]
+            wrote = self.progress.has_written("succeeded", "unknown")
+            row = [wrote, call.id, call.lease, waiting_on, self.progress.sealed()]
             if not await call.runtime.durable.fetch(_SAVE, row):
                 raise claims.LeaseLost
 

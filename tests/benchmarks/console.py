@@ -10,6 +10,7 @@ import argparse
 import re
 import sys
 import time
+from collections import defaultdict
 from datetime import timedelta
 from statistics import median, quantiles
 from uuid import uuid4
@@ -19,11 +20,17 @@ import psutil
 from reach_admin.cli.installation import opened
 
 LIMIT_MS = 200
+# A download, a redirect, and the steps of changing one's second factors, which read a row or two.
+NO_PAGE = re.compile("configuration/export|^$|account/(second-factor|confirm|app|codes|passkeys)")
 PEOPLE = {"everything": None, "one-team": "team-3"}
 VARIANTS = [
     *(f"/overview{part}?range={span}" for part in ("", "/agents", "/tools") for span in ("7d", "30d")),
     "/overview?connection=shop-3",
     "/overview?agent=agent-3",
+    "/overview?agent=agent-3&range=30d",
+    "/overview/connectors?range=30d",
+    "/audit?status=failed,unknown,dead",
+    "/agents/agent-3/check?call=shop-3.get_order",
     "/approvals?for=anyone",
     "/approvals?agent=nobody",
     *(
@@ -79,26 +86,48 @@ def add_waiting_jobs(count):
         Job.objects.bulk_create(map(job, range(first, min(count, first + 5000))))
 
 
-def addresses():
-    from reach_admin.audit.models import Call
+def samples(actor):
+    """Values for the parts of routes, by how the route begins. What the history lacks is made here."""
+    from reach_admin.access.actions.providers import save_provider
+    from reach_admin.audit.models import Call, LedgerEntry
+    from reach_admin.config.actions import save_item
+    from reach_admin.gateway.replay import replay
     from reach_admin.jobs.models import Job
+
+    calls = Call.objects.filter(connector="shop-3", purpose=None)
+    call, job = calls.latest("id"), Job.objects.pending().filter(connector="shop-3").first()
+    save_item(actor, "roles", "sample", {"team": "team-3", "rules": [{"allow": "shop-3.*"}]})
+    provider = {
+        "issuer": "http://127.0.0.1:9",
+        "client_id": "a",
+        "client_secret": "b",
+        "groups": [{"group": "c"}],
+    }
+    save_provider(actor, "sample", provider)
+    # Of a write, which is only simulated.
+    replayed = replay(actor, calls.filter(effect="write").latest("id").id).replay.call
+    change = LedgerEntry.objects.filter(call_id=None, connector="shop-3").earliest("id")
+    return {
+        "agents/-/roles": {"name": "sample"},
+        "agents": {"name": "agent-3"},
+        "approvals": {"call_id": job.id if job else call.id},
+        "audit/replays": {"call_id": replayed.id},
+        "audit": {"call_id": call.id, "entry_id": change.id, "name": "agent-3"},
+        "connectors": {"name": "shop-3", "operation": "get_order", "kind": "http"},
+        "settings/providers": {"name": "sample"},
+        "settings": {"name": "one-team", "section": "sessions"},
+        "": {},
+    }
+
+
+def addresses(actor):
     from tests.support.routes import guarded_routes
 
-    call = Call.objects.filter(connector="shop-3").latest("id")
-    job = Job.objects.pending().filter(connector="shop-3").first()
-    names = {"connectors": "shop-3", "agents": "agent-3", "settings": "one-team"}
+    known = samples(actor)
     for route in guarded_routes():
-        place = route.pattern.partition("/")[0]
-        parts = {"name": names.get(place), "operation": "get_order", "kind": "http", "section": "sessions"}
-        parts |= {
-            "call_id": job.id if job and place == "approvals" else call.id,
-            "trace_id": call.trace_id.hex,
-        }
-        if (
-            not (route.is_api or re.search("export|evidence", route.pattern))
-            and set(route.parts) <= parts.keys()
-        ):
-            yield route.url(parts)
+        if not (route.is_api or NO_PAGE.search(route.pattern)):
+            parts = next(parts for start, parts in known.items() if route.pattern.startswith(start))
+            yield route.url(defaultdict(lambda: 0, parts))
     yield from VARIANTS
 
 
@@ -123,7 +152,7 @@ def measure(client, url, runs):
     statements, walls = [], []
     with connection.execute_wrapper(lambda run, *query: statements.append(query) or run(*query)):
         reply = client.get(url)
-    if reply.status_code != 200 or reply.streaming:
+    if reply.status_code != 200:
         return None
     backend = psutil.Process(connection.connection.info.backend_pid)
 
@@ -145,7 +174,7 @@ def main():
     parser.add_argument("--waiting", type=int, default=100_000, help="jobs to have waiting")
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--only", default="", help="a regular expression for addresses")
-    options, slow = parser.parse_args(), 0
+    options, slow, unopened = parser.parse_args(), 0, []
     with opened() as actor:
         from django.db import connection
 
@@ -153,11 +182,15 @@ def main():
         connection.cursor().execute("VACUUM ANALYZE reach_job")
         clients = {name: signed_in(actor, name, team) for name, team in PEOPLE.items()}
         print(f"{'p50 ms':>7} {'p95 ms':>7} {'CPU ms':>7} {'queries':>7}  {'role over':<11} page")
-        for url in filter(re.compile(options.only).search, addresses()):
+        for url in filter(re.compile(options.only).search, addresses(actor)):
+            if (status := clients["everything"].get(url).status_code) not in (200, 405):
+                unopened.append(f"{url} ({status})")
             for name, client in clients.items():
                 if figures := measure(client, url, options.runs):
                     print(*(f"{one:7.0f}" for one in figures), f" {name:<11}", url, flush=True)
                     slow += figures[1] > LIMIT_MS
+    if unopened:
+        sys.exit(f"These pages did not open, and need a sample: {', '.join(unopened)}")
     sys.exit(f"{slow} pages took over {LIMIT_MS} ms at p95." if slow else 0)
 
 

@@ -44,6 +44,7 @@ class Tenant:
         invited = self.person.post("invitations", name=f"{name}-guest", role="auditor", team=name)
         self.invitation = invited.raise_for_status().json()["id"]
         [(self.entry_id,)] = gateway.sql("SELECT min(id) FROM reach_ledger WHERE connector = %s", name)
+        self.replay = self.person.post(f"calls/{call_id(self.read)}/replay").json()["replay"]["call_id"]
         seal()
 
     @cached_property
@@ -68,6 +69,7 @@ class Tenant:
 
     def urls(self, route):
         calls = (self.held, self.unknown, self.read) if "call_id" in route.parts else (self.held,)
+        calls = (self.replay,) if "replays/" in route.pattern else calls
         return [route.url({**self.parts, "call_id": call_id(call)}) for call in calls]
 
     @property

@@ -18,6 +18,7 @@ from math import inf
 from typing import Any, Literal
 
 from django.contrib.postgres.fields import ArrayField
+from django.db import connection, transaction
 from django.db.models import Aggregate, DateTimeField, F, FloatField, Func, Q, QuerySet, Value
 from django.utils import timezone
 
@@ -155,10 +156,12 @@ def series(
     width = timedelta(seconds=step)
     point = Func(Value(width), F("start"), Value(_EPOCH), function="date_bin", output_field=DateTimeField())
     rows = _rows(actor, of, (), filters).filter(_covering(since, until, periods))
+    with transaction.atomic(), connection.cursor() as cursor:
+        # The planner expects a group for each row where there are a few hundred, and would sort on disk.
+        cursor.execute("SET LOCAL enable_sort = off")
+        summed = _summed(rows.annotate(point=point), ("point", "status", "error"))
     found: dict[datetime, dict[tuple[str, str], Totals]] = defaultdict(dict)
-    for (at, status, error), sums in _summed(
-        rows.annotate(point=point), ("point", "status", "error")
-    ).items():
+    for (at, status, error), sums in summed.items():
         found[at][status, error] = sums
     starts = range(int(since.timestamp()) // step * step, int(-(-end.timestamp() // 1)), step)
     return [(at, found[at]) for at in (datetime.fromtimestamp(one, UTC) for one in starts)]

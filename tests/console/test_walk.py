@@ -1,4 +1,4 @@
-"""Every page and admin API route, as each role, as another team's member and signed out."""
+"""Reading every page and admin API route as each role, as another team's member and signed out."""
 
 import re
 from contextlib import ExitStack
@@ -19,18 +19,7 @@ PUBLIC = re.compile(r"api/schema|sign-in(/.*)?|sign-out|(join|reset)/<str:secret
 ALWAYS_CHANGING = re.compile("export|evidence|proof|checkpoint|feed")
 # These name no team's thing: a kind of driver, a section of the settings, or a place in the whole log.
 GENERIC_PARTS = {"kind", "section", "position", "size", "run"}
-# Admin API views parse a body before they look for what it is about.
-BODIES = (
-    {},
-    {"paused": True},
-    {"open": True},
-    {"digest": "any"},
-    {"applied": True},
-    {"active": False},
-    {"email": "other@example.com"},
-    {"call": {"tool": "any"}},
-)
-FORM = {"decision": "reject", "paused": "1", "role": "admin"}
+NOT_A_TEAMS = re.compile("providers/|passkeys/")
 TEMPLATES = Path(__file__).parents[2] / "templates"
 FRAGMENTS = {
     name
@@ -51,13 +40,9 @@ class Visitor(NamedTuple):
             yield self.client.get(url, params=params, headers={"HX-Request": "true", "HX-Target": name})
 
     def writes(self, route, url):
-        if not route.is_api:
-            yield self.client.post(url, data=FORM)
-        for method in ("post", "put", "patch", "delete"):
-            for body in BODIES if hasattr(route.view_class, method) else ():
-                yield (reply := self.client.request(method, url, json=body))
-                if reply.status_code != 422:
-                    break
+        """Empty, which is enough where the door itself is shut. test_walk_writes.py sends real ones."""
+        methods = [one for one in ("post", "put", "patch", "delete") if hasattr(route.view_class, one)]
+        return [self.client.request(method, url) for method in (methods if route.is_api else ["post"])]
 
 
 @pytest.fixture
@@ -90,7 +75,7 @@ def test_every_route_declares_who_may_use_it():
     for_agents = {route.pattern for route in routes("reach_admin.api.agent_urls")}
     others = [route for route in routes() if route.roles is None and route.pattern not in for_agents]
     assert [route.pattern for route in others if not PUBLIC.fullmatch(route.pattern)] == []
-    assert all(route.is_api or route.view.public for route in others)
+    assert all(route.pattern.startswith("api/") or route.view.public for route in others)
     assert {role for route in guarded_routes() for role in route.roles} <= set(ROLES)
 
 
@@ -127,24 +112,36 @@ def test_each_role_opens_what_it_may_and_no_more(gateway, tenant, visitor, role)
     assert changes_by(gateway, person.name) == []
 
 
-def test_an_auditor_changes_nothing(gateway, tenant, visitor):
-    auditor = visitor(gateway.person("auditor", team=tenant.name))
-    owned = [route for route in guarded_routes() if route.parts and "replay" not in route.pattern]
-    replies = [reply for route in owned for url in tenant.urls(route) for reply in auditor.writes(route, url)]
-    assert [said(reply) for reply in replies if reply.status_code >= 500] == []
-    assert changes_by(gateway, auditor.name) == []
-
-
-def test_another_team_cannot_open_or_change_a_thing(gateway, tenant, stranger):
-    wrong = []
+def test_another_team_cannot_open_what_opens_for_its_owners(gateway, tenant, visitor, stranger):
+    owner, wrong = visitor(gateway.person(*ROLES, team=tenant.name)), []
     for route in guarded_routes():
-        for url in tenant.urls(route) if set(route.parts) - GENERIC_PARTS else ():
-            for reply in (*stranger.reads(url), *stranger.writes(route, url)):
+        urls = tenant.urls(route) if set(route.parts) - GENERIC_PARTS else ()
+        statuses = {owner.client.get(url).status_code for url in urls}
+        if statuses and not statuses & {200, 405} and not NOT_A_TEAMS.search(route.pattern):
+            wrong.append(f"{route.pattern} opens for nobody: {statuses}")
+        for url in urls:
+            for reply in stranger.reads(url):
                 leaked = any(one in reply.text and one not in url for one in tenant.traces)
-                if leaked or not 400 <= reply.status_code < 500:
+                if leaked or reply.status_code not in (403, 404, 405):
                     wrong.append(said(reply))
     assert wrong == []
     assert changes_by(gateway, stranger.name) == []
+
+
+def test_another_team_exports_none_of_it(gateway, tenant, visitor, stranger):
+    owner = visitor(gateway.person("auditor", team=tenant.name))
+    for asked in ({}, {"q": "浦东"}, {"connection": tenant.name}, {"trace_id": tenant.parts["trace_id"]}):
+        for person, sees in ((owner, True), (stranger, False)):
+            replies = [
+                *(
+                    person.client.post("/audit/export", data={**asked, "format": one})
+                    for one in ("csv", "jsonl")
+                ),
+                person.client.get("/api/admin/audit/export", params=asked),
+                *([person.client.post("/audit/evidence", data=asked)] if asked else []),
+                *([person.client.get("/api/admin/audit/evidence", params=asked)] if asked else []),
+            ]
+            assert {tenant.words in reply.text for reply in replies} == {sees}
 
 
 def test_another_team_finds_nothing_by_asking_for_it(gateway, tenant, visitor):

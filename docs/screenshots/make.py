@@ -1,11 +1,15 @@
-"""Remakes the pictures beside this file from the demo: python docs/screenshots/make.py [--minutes 5]"""
+"""Remakes the pictures beside this file from the demo: python docs/screenshots/make.py
+
+The calls are the demo's own. The charts also get an invented day before them, from sample_day.py.
+"""
 
 import argparse
+import os
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from playwright.sync_api import sync_playwright
 
@@ -22,6 +26,15 @@ def passwords_from(demo):
         if len(found) == len(ROLES):
             return found
     sys.exit("The demo did not start.")
+
+
+def add_sample_day(home):
+    # No setting of a real installation's may reach it.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("REACH_", "PG"))}
+    script = [sys.executable, HERE / "sample_day.py"]
+    subprocess.run(
+        script, env={**environment, "REACH_HOME": str(home), "TMPDIR": str(home.parents[1])}, check=True
+    )
 
 
 def signed_in(browser, url, role, password):
@@ -50,22 +63,31 @@ def take_all(admin, approver, auditor):
     approver.get_by_role("button", name="Approve").click()
     approver.locator("#standing").get_by_text("Succeeded").wait_for()
 
-    admin.goto("/overview")
+    # The demo's first unknown write is among the things that the overview points out.
+    admin.goto("/approvals/attention")
+    admin.locator("#listing tbody tr").first.wait_for()
+    admin.goto("/overview?range=24h")
     shoot(admin, "overview")
     auditor.goto(f"/find?q={call_id}")
+    auditor.set_viewport_size({"width": 1280, "height": 1000})
     shoot(auditor, "trace")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=5, help="of the demo's traffic, for the charts")
     parser.add_argument("--port", default="8699")
     options = parser.parse_args()
     command = [sys.executable, "-m", "reach_admin.cli.main", "demo", "--port", options.port]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
+    with (
+        TemporaryDirectory() as folder,
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, text=True, env={**os.environ, "TMPDIR": folder}
+        ) as demo,
+    ):
         try:
             passwords, url = passwords_from(demo), f"http://127.0.0.1:{options.port}"
-            time.sleep(options.minutes * 60)
+            [home] = Path(folder).glob("agent-reach-demo-*/gateway")
+            add_sample_day(home)
             with sync_playwright() as playwright:
                 browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
                 take_all(*(signed_in(browser, url, role, passwords[role]) for role in ROLES))

@@ -74,7 +74,7 @@ def _began(entry: Record, origin: datetime) -> float:
 def _waited(entry: Record, following: Record | None) -> str:
     if entry.status == "queued":
         return f"for {cause}" if (cause := entry.body.get("waiting_for")) else ""
-    return f"until {following.actor} acted" if following else "still waiting"
+    return f"until {following.actor} acted" if following else "so far"
 
 
 def _attempts(entry: Record, stage: Span, began: float) -> Iterator[Span]:

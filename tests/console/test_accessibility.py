@@ -4,8 +4,10 @@ import pytest
 
 from reach_admin.people.models import ROLES
 from tests.support.browser import DESKTOP, PHONE, overflows
+from tests.support.gateway import PASSWORD, unique
 from tests.support.routes import guarded_routes
 from tests.support.servers import TOOLS, missing
+from tests.support.tenant import failed_verification
 
 AXE = TOOLS / "browser/node_modules/axe-core/axe.min.js"
 SERIOUS = """async (only) => {
@@ -46,8 +48,31 @@ def test_every_page(gateway, tenant, web, page_for, place):
     assert [fault for url in pages for fault in faults_on(page, url)] == []
 
 
-def test_signing_in(page_for):
-    assert faults_on(page_for(None), "/sign-in") == []
+def test_signing_in(gateway, restored, page_for):
+    person = gateway.person(password=PASSWORD)
+    invited = gateway.admin.post("invitations", name=unique("guest")).json()["url"]
+    page = page_for(None)
+    assert [fault for url in ("/sign-in", invited, "/join/spent") for fault in faults_on(page, url)] == []
+
+    gateway.apply(sign_in={"require_second_factor": True})
+    page = page_for(person)
+    faults = faults_on(page, "/")
+    page.request.post("/settings/account/confirm", form=confirmation(page))
+    for step in ("app", "passkeys/new"):
+        faults += faults_on(page, f"/settings/account/{step}")
+        assert page.url.endswith(step)
+    assert faults == []
+
+
+def confirmation(page):
+    return {"password": PASSWORD, "csrfmiddlewaretoken": page.locator("body").get_attribute("data-csrf")}
+
+
+def test_a_failed_verification(gateway, auditor_page):
+    run = failed_verification("An entry was removed.")
+    faults = faults_on(auditor_page, "/audit/proof")
+    gateway.auditor.post(f"audit/verification/{run}/acknowledge", comment="Known.").raise_for_status()
+    assert faults == []
 
 
 def test_a_fault_is_noticed(page_for):

@@ -123,6 +123,18 @@ def test_a_quorum_and_a_call_that_changes_while_it_is_read(gateway, shop, upstre
     assert upstream.count("POST") == 0
 
 
+def test_someone_with_no_role_confirms_a_call_that_is_made_for_them(gateway, shop, page_for):
+    person = gateway.person()
+    made = shop(write={**HELD, "approval": {"self": True}}, agent={"on_behalf_of": ["*"]})
+    held, _ = made.refund(on_behalf_of=person.name), made.refund(1, on_behalf_of="someone-else")
+    page = page_for(person, viewport=PHONE)
+    page.goto("/")
+    expect(page.locator("#waiting-count")).to_have_text("1")
+    page.get_by_role("link", name="Refund 30").click()
+    button(page, "Approve").click()
+    assert made.agent.outcome(held)["status"] == "succeeded"
+
+
 def test_settles_unknown_writes(gateway, shop, upstream, page_for):
     upstream.on("POST", 502)
     made = shop()

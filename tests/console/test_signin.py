@@ -161,8 +161,9 @@ def test_guesses_at_a_second_factor_are_throttled_and_a_command_removes_it(gatew
     person, owner, guesser = gateway.person("admin", password=PASSWORD), Visitor(gateway), Visitor(gateway)
     owner.sign_in(person.name)
     owner.submit("/settings/account/confirm", password=PASSWORD)
-    key = re.search(r'id="key">(\w+)', owner.get("/settings/account/app").text)[1]
-    owner.submit("/settings/account/app", code=totp(key))
+    shown = owner.get("/settings/account/app").text
+    key = re.search(r'id="key">(\w+)', shown)[1]
+    owner.post("/settings/account/app", data=fields(shown, {"code": totp(key)}))
     step = guesser.sign_in(person.name).headers["location"]
     assert ["Too many" in guesser.submit(step, code="1").text for _ in range(6)] == [False] * 5 + [True]
     assert "Too many" in guesser.submit(step, code=totp(key)).text

@@ -9,6 +9,7 @@ from reach_admin.access.actions import people
 from reach_admin.people.actor import Actor
 from reach_admin.people.models import User
 from tests.support.accounts import Visitor, entries, is_signed_in, roles
+from tests.support.browser import chromium, open_page
 from tests.support.forms import fields
 from tests.support.gateway import Person, unique
 from tests.support.servers import TOOLS, free_port, missing, program, serving
@@ -95,6 +96,23 @@ def test_groups_give_and_take_roles(gateway, company):
     _, refused = company.sign_in(name, ["other"])
     assert (refused.status_code, is_signed_in(visitor), holder.get("me").status_code) == (403, False, 401)
     assert roles(gateway, name) == {("admin", company.team)}
+
+
+def test_in_a_browser_an_approver_comes_through_the_provider_to_their_inbox(gateway, company):
+    name = unique("member")
+    company.accounts.write_text(json.dumps({name: {"preferred_username": name, "groups": ["客服"]}}))
+    with chromium() as browser:
+        page = open_page(browser, gateway.url, None)
+        # The provider's own pages ask for a web font.
+        page.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
+        page.goto("/")
+        page.get_by_role("link", name="Continue with 公司账号").click()
+        page.locator("[name=login]").fill(name)
+        page.locator("[name=password]").fill("any")
+        page.get_by_role("button", name="Sign-in").click()
+        page.get_by_role("button", name="Continue").click()
+        page.get_by_role("heading", name="Nothing is waiting for you").wait_for()
+        assert page.faults == []
 
 
 def test_someone_in_no_mapped_group_gets_no_account(company):

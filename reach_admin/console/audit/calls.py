@@ -12,6 +12,7 @@ from reach_admin.audit.trace import trace
 from reach_admin.console.audit import drawing, wording
 from reach_admin.console.pages import Request, page, show
 from reach_admin.errors import Invalid
+from reach_admin.jobs.states import OPEN
 from reach_admin.people.actor import READERS
 from reach_admin.registry.models import Connector
 
@@ -88,7 +89,10 @@ def call(request: Request, call_id: UUID) -> HttpResponse:
         .exclude(name=recorded.connector)
         .values_list("name", flat=True)
         .distinct(),
-        "may_rerun": recorded.effect == "write" and recorded.agent and actor.has("admin", team=recorded.team),
+        "may_rerun": recorded.effect == "write"
+        and recorded.status not in (*OPEN, "unknown")
+        and recorded.agent
+        and actor.has("admin", team=recorded.team),
     }
     return show(request, "audit/call.html", context)
 

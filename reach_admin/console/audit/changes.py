@@ -32,12 +32,17 @@ def listed(request: Request, kind: str = "configuration") -> HttpResponse:
 def one(request: Request, entry_id: int) -> HttpResponse:
     entry = history.entry(request.actor, entry_id)
     body = dict(entry.body)
+    # Something created or deleted has one side, and reads better whole than place by place.
+    only = {"created": "after", "deleted": "before"}.get(entry.event.rpartition(".")[2])
     changes = body.pop("changes", None) or []
+    if only and changes:
+        changes = [{"place": "", only: {one["place"]: one[only] for one in changes}}]
     context = {
         "entry": entry,
         "title": wording.event(entry.event),
-        "changes": [_drawn(change) for change in _grouped(entry, changes)[:MOST_PLACES]],
-        "more": len(_grouped(entry, changes)[MOST_PLACES:]),
+        "changes": [_drawn(change) for change in changes[:MOST_PLACES]],
+        "more": len(changes[MOST_PLACES:]),
+        "only": only,
         "secrets_changed": body.pop("secrets_changed", False),
         "particulars": wording.particulars(entry) | {name: value for name, value in body.items() if value},
     }
@@ -57,14 +62,6 @@ def _gist(entry: Record) -> str:
     known = {**body, **entry.facts}
     named = [f"{name} {known[name]}" for name in _GIST if known.get(name) not in (None, known.get("subject"))]
     return ", ".join([*places, *["a secret"] * bool(body.get("secrets_changed"))] or named)
-
-
-def _grouped(entry: Record, changes: list[JsonObject]) -> list[JsonObject]:
-    """Something created or deleted reads better whole than place by place."""
-    side = {"created": "after", "deleted": "before"}.get(entry.event.rpartition(".")[2])
-    return (
-        [{"place": "", side: {one["place"]: one[side] for one in changes}}] if side and changes else changes
-    )
 
 
 def _drawn(change: JsonObject) -> tuple[str, list[drawing.Row]]:

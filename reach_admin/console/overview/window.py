@@ -23,14 +23,15 @@ class Range(NamedTuple):
     """Between a chart's points."""
     period: int
     """The range begins on a whole one of these, so that one size of rollup covers it."""
+    words: str
 
 
 RANGES = {
-    "15m": Range(15 * MINUTE, MINUTE, MINUTE),
-    "1h": Range(HOUR, MINUTE, MINUTE),
-    "24h": Range(DAY, HOUR, HOUR),
-    "7d": Range(7 * DAY, 6 * HOUR, DAY),
-    "30d": Range(30 * DAY, DAY, DAY),
+    "15m": Range(15 * MINUTE, MINUTE, MINUTE, "15 minutes"),
+    "1h": Range(HOUR, MINUTE, MINUTE, "hour"),
+    "24h": Range(DAY, HOUR, HOUR, "24 hours"),
+    "7d": Range(7 * DAY, 6 * HOUR, DAY, "7 days"),
+    "30d": Range(30 * DAY, DAY, DAY, "30 days"),
 }
 
 
@@ -56,7 +57,7 @@ class Window:
 
     @cached_property
     def since(self) -> datetime:
-        seconds, _, period = self.range
+        seconds, period = self.range.seconds, self.range.period
         return datetime.fromtimestamp((timezone.now().timestamp() // period + 1) * period - seconds, UTC)
 
     @property

@@ -139,5 +139,10 @@ def short_id(value: object) -> str:
 
 
 @register.filter
+def spaced(name: str) -> str:
+    return name.replace("_", " ")
+
+
+@register.filter
 def holds(actor: Actor, role: RoleName) -> bool:
     return actor.has_anywhere(role)

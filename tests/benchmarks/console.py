@@ -92,10 +92,11 @@ def samples(actor):
     from reach_admin.audit.models import Call, LedgerEntry
     from reach_admin.config.actions import save_item
     from reach_admin.gateway.replay import replay
+    from reach_admin.gateway.trying import try_call
     from reach_admin.jobs.models import Job
 
-    calls = Call.objects.filter(connector="shop-3", purpose=None)
-    call, job = calls.latest("id"), Job.objects.pending().filter(connector="shop-3").first()
+    call = Call.objects.filter(connector="shop-3", purpose=None, status="succeeded").latest("id")
+    job = Job.objects.pending().filter(connector="shop-3").first()
     save_item(actor, "roles", "sample", {"team": "team-3", "rules": [{"allow": "shop-3.*"}]})
     provider = {
         "issuer": "http://127.0.0.1:9",
@@ -104,8 +105,9 @@ def samples(actor):
         "groups": [{"group": "c"}],
     }
     save_provider(actor, "sample", provider)
-    # Of a write, which is only simulated.
-    replayed = replay(actor, calls.filter(effect="write").latest("id").id).replay.call
+    # The history is older than its agents, so none of it can be replayed.
+    simulated = {"connection": "shop-3", "operation": "refund_order", "payload": {"id": "1"}, "dry_run": True}
+    replayed = replay(actor, try_call(actor, simulated, "agent-3").meta["call_id"]).replay.call
     change = LedgerEntry.objects.filter(call_id=None, connector="shop-3").earliest("id")
     return {
         "agents/-/roles": {"name": "sample"},

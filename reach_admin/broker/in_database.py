@@ -7,12 +7,12 @@ from psycopg_pool import ConnectionPool
 from reach_admin import home
 
 
-class Channel(pgmq.Channel):  # type: ignore[misc]
+class Channel(pgmq.Channel):
     def _new_queue(self, queue: str, **_: object) -> None:
         """A migration made the queue, and only its owner could declare it again."""
 
 
-class Transport(pgmq.Transport):  # type: ignore[misc]
+class Transport(pgmq.Transport):
     Channel = Channel
 
     def _create_pgmq_client(self) -> PGMQueue:

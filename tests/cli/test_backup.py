@@ -1,4 +1,4 @@
-"""Backing up, and restoring elsewhere: into an external Postgres 15 under a role that is no superuser."""
+"""Backing up, and restoring elsewhere: into an external Postgres 15 with an owner and a runtime role."""
 
 import asyncio
 import os
@@ -21,7 +21,12 @@ def test_a_restore_keeps_everything_and_reruns_no_write(own_gateway, upstream, t
     file, gateway = tmp_path / "reach.backup", own_gateway.start(workers=1)
     rules = [{"allow": "@.*"}, {"hold": "@.refund", "when": "payload.amount > 100"}]
     settings = {"auth": {"type": "bearer", "token": TOKEN}}
-    made = Shop(gateway, upstream, rules=rules, settings=settings, resilience={"timeout": 120})
+    made = Shop(gateway, upstream, rules=rules, settings=settings, resilience={"timeout": 120, "attempts": 1})
+    upstream.on("POST /orders/busy/refunds", 429)
+    dead = made.refund(500, "busy")
+    gateway.approver.approve(dead).raise_for_status()
+    assert made.agent.outcome(dead)["status"] == "dead"
+    upstream.seen.clear()
     done, held = made.refund(1, key="done"), made.refund(500)
     upstream.on("POST /orders/slow/refunds", lambda _: asyncio.to_thread(eventually, file.exists, 100))
     with ThreadPoolExecutor() as pool:
@@ -37,15 +42,17 @@ def test_a_restore_keeps_everything_and_reruns_no_write(own_gateway, upstream, t
     assert "ledger is intact" in gateway.run("restore", file, "--replace").stdout
 
     with debian_postgres() as server:
-        moved = Gateway(tmp_path / "elsewhere", REACH_DATABASE_URL=server.database())
+        owner, runtime = server.database(), server.url(role=server.role("runtime"))
+        moved = Gateway(tmp_path / "elsewhere", REACH_DATABASE_URL=runtime, REACH_DATABASE_OWNER_URL=owner)
         restored = moved.run("restore", file)
+        moved.database_url = moved.environment.pop("REACH_DATABASE_OWNER_URL")
         assert "ledger is intact" in restored.stdout
         assert "revoke again" in restored.stderr
         with moved.running(workers=1):
             made.agent.gateway = gateway.admin.gateway = moved
             assert not (moved.home / "postgres").exists()
             assert moved.sql("SELECT origin FROM reach_log") != origin
-            assert [made.agent.state(one)["status"] for one in (held, running.result())] == ["unknown"] * 2
+            assert {made.agent.state(one)["status"] for one in (held, dead, running.result())} == {"unknown"}
             assert call_id(made.refund(1, key="done")) == call_id(done)
             assert (made.get()["code"], made.refund()["error"]["type"]) == (0, "paused")
             assert upstream.seen[-1].headers["Authorization"] == f"Bearer {TOKEN}"

@@ -4,9 +4,12 @@ from datetime import UTC, datetime, timedelta
 
 import psycopg
 import pytest
+from django.core.checks import WARNING
 
 from reach_admin.celery import broker_trouble
 from reach_admin.cli.schema import roles
+from reach_admin.cli.schema.advice import advice
+from reach_admin.cli.schema.server import connected
 from reach_admin.errors import Unavailable
 from tests.external.work import complaints, does_its_work, refusal, with_variables
 from tests.support.gateway import call_id
@@ -117,6 +120,7 @@ def test_the_runtime_role_is_told_when_the_owner_must_migrate_or_grant(installat
         database=gateway.database,
     )
     assert "needs migrating" in refusal(gateway, "start", "--port", gateway.port)
+    assert "is for `init`" in refusal(as_owner(gateway, server), "start", "--port", gateway.port)
     as_owner(gateway, server).run("init")
     assert gateway.sql("SELECT count(*) FROM django_session") == [(0,)]
 
@@ -140,14 +144,28 @@ def test_a_role_that_could_alter_the_ledger_is_not_made_the_runtime_role(worked,
             roles.grant(owner, "unfit")
 
 
-def test_check_deploy_notes_a_single_role_and_weak_tls_and_fails_without_durability(installation, server):
-    gateway = installation(lambda name: server.url(name, "owner", sslmode="require"), **HTTPS)
-    weak = gateway.run("check", "--deploy", check=False)
-    assert (weak.returncode, weak.stderr.count("Note: "), weak.stderr.count("Problem: ")) == (1, 2, 1), (
-        weak.stderr
-    )
-    assert all(words in weak.stderr for words in ("owns the ledger", "verify-full", "fsync off"))
+def test_check_deploy_is_clean_and_says_what_weakens_it(installation, server, monkeypatch):
+    gateway = installation(**HTTPS)
+
+    def told(url):
+        monkeypatch.setenv("REACH_DATABASE_URL", url)
+        return [(one.is_serious(WARNING), one.msg) for one in advice()]
 
     with server.setting("fsync", "on"):
-        sound = with_variables(gateway, REACH_DATABASE_URL=gateway.database_url).run("check", "--deploy")
-    assert (sound.stdout, sound.stderr) == ("No problems found.\n", "")
+        clean = gateway.run("check", "--deploy")
+        assert (clean.stdout, clean.stderr) == ("No problems found.\n", "")
+        assert told(server.url(gateway.database, "owner", sslmode="require")) == [
+            (False, "The gateway runs as owner, which owns the ledger and so could drop it."),
+            (False, "The database's identity is not verified."),
+        ]
+    server.sql("GRANT TRUNCATE ON reach_ledger_default TO PUBLIC", database=gateway.database)
+    [(fails, power), (also_fails, fsync)] = told(gateway.database_url)
+    assert (fails, also_fails, "TRUNCATE" in power, "fsync off" in fsync) == (True,) * 4
+
+
+def test_a_read_only_database_or_another_encoding_is_refused(server):
+    server.sql("CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0")
+    read_only = server.url("postgres", "runtime", options="-c default_transaction_read_only=on")
+    for url, cause in ((read_only, "read-only"), (server.url("latin", "runtime"), "UTF8")):
+        with pytest.raises(Unavailable, match=cause), connected(url):
+            pass

@@ -107,7 +107,11 @@ def test_its_backup_restores_over_an_installation_of_another_version(
 ):
     # Makes the versions differ even while no migration has been added since the release.
     left.sql("DELETE FROM django_migrations WHERE app = 'sessions'; DROP TABLE django_session")
-    assert "--replace" in left.run("restore", release / "reach.backup", check=False).stderr
+    before, whole = left.sql("SELECT * FROM reach_job ORDER BY id"), (release / "reach.backup").read_bytes()
+    middle = whole.index(b"tables/reach_ledger") + 1000
+    (tmp_path / "damaged").write_bytes(whole[:middle] + bytes(8) + whole[middle + 8 :])
+    assert "is damaged" in left.run("restore", tmp_path / "damaged", "--replace", check=False).stderr
+    assert left.sql("SELECT * FROM reach_job ORDER BY id") == before
     assert "ledger is intact" in left.run("restore", release / "reach.backup", "--replace").stdout
 
     assert set(left.sql(SHAPE)) == set(gateway.sql(SHAPE))

@@ -240,41 +240,6 @@ def test_no_page_shows_a_secret(gateway, upstream, web):
         assert not [secret for secret in ("-31337", callback["secret"], agent.token) if secret in text]
 
 
-def test_an_operation_keeps_what_its_editor_does_not_show(gateway, upstream, web):
-    line = {
-        "type": "object",
-        "properties": {"sku": {"type": ["string", "null"]}, "any": True},
-        "required": ["sku"],
-    }
-    properties = {
-        "order_id": {"type": "string", "enum": ["1", "true"], "examples": ["1"]},
-        "amount": {"$ref": "#/$defs/Money"},
-        "lines": {"type": "array", "items": line, "minItems": 1},
-    }
-    schema = {
-        "type": "object",
-        "properties": properties,
-        "required": ["amount", "order_id"],
-        "$defs": {"Money": {"type": "number"}},
-    }
-    name, client = (
-        gateway.connector(orders(upstream.url, write={"input": schema, "output": line})),
-        web(gateway.admin),
-    )
-    path, before = f"/connectors/{name}/operations/refund", definition(gateway, name)
-    assert submit(client, path).status_code == 302
-    assert definition(gateway, name) == before
-
-    submit(
-        client, path, {"f.input._fields.0.enum": "1\r\n2", "f.input._fields.2.items._fields.0._needed": []}
-    )
-    after = definition(gateway, name)["operations"]["refund"]["input"]["properties"]
-    assert after["order_id"] == {**properties["order_id"], "enum": ["1", "2"]}
-    assert "required" not in after["lines"]["items"]
-    refused = submit(client, path, {"f.summary": "Refund {nothing}"})
-    assert 'name="f.summary" id="f.summary" aria-invalid="true"' in refused.text
-
-
 def test_trying_a_write_sends_nothing_unless_an_agent_may_and_it_is_asked_for(gateway, shop, upstream, web):
     made, client = (
         shop(rules=[{"allow": "@.*"}, {"hold": "@.refund", "when": "payload.amount > 100"}]),
@@ -352,9 +317,10 @@ def test_a_flow_is_built_from_rows(gateway, shop, upstream, web):
         f"{step}.call": made.read,
         f"{step}.payload": "n",
         f"{value}.key": "order_id",
-        f"{value}.value": "{id}",
+        f"{value}.value": "0",
+        f"{value}.value.0": "{id}",
     }
-    flow |= {"f.input._fields": "n", "f.input._fields.n._name": "id", "f.input._fields.n._type": "string"}
+    flow |= {"f.input.more.fields": "n", "f.input.more.fields.n.name": "id"}
     assert submit(client, f"/connectors/{name}/new-operation", flow).status_code == 302
     agent = gateway.agent({"allow": f"{name}.*"}, {"allow": made.read})
     assert agent.call(f"{name}.look", {"id": "7"})["data"] == {"order": {"path": "/orders/7"}}

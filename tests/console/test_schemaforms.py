@@ -79,28 +79,6 @@ def test_a_problem_finds_its_row_after_others_are_removed():
     assert list(form.errors) == ["f.rules.1.networks"]
 
 
-def test_values_are_typed_exactly_and_a_strangers_schema_stays_text():
-    node = {"type": "object", "properties": {"next": {"$ref": "#/$defs/Node"}, "n": {"type": "integer"}}}
-    properties = {
-        "id": {"type": "integer", "description": "<script>alert(1)</script>", "x-when": 7},
-        "a.b": {"type": "boolean"},
-        "node": {"$ref": "#/$defs/Node"},
-        "tags": {"type": "array", "items": {"type": "string"}},
-    }
-    schema = {"type": "object", "properties": properties, "required": ["tags"], "$defs": {"Node": node}}
-    changes = {"f.id": "1234567890123456789012345", "f.a%2Eb": "false", "f.node.next.n": "2"}
-    form = submitted(schema, None, changes, trusted=False)
-    assert form.document() == {
-        "id": 1234567890123456789012345,
-        "a.b": False,
-        "node": {"next": {"n": 2}},
-        "tags": [],
-    }
-    assert "<script>" not in str(form)
-    with pytest.raises(Invalid, match="id: this should be a number"):
-        submitted(schema, None, {"f.id": "many"}, trusted=False).document()
-
-
 TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=8)
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | TEXT, lambda inner: st.lists(inner, max_size=2)

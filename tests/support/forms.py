@@ -1,5 +1,6 @@
 """What a browser would post for a piece of HTML."""
 
+import re
 from html.parser import HTMLParser
 
 from django.http import QueryDict
@@ -46,3 +47,9 @@ def posted(html, changes=None):
     for name, values in fields(html, changes).items():
         data.setlist(name, values)
     return data
+
+
+def closed_parts(html):
+    """The parts that the script would fetch, outside row templates."""
+    shown = re.sub(r"<template.*?</template>", "", str(html), flags=re.S)
+    return re.findall(r'data-part="([^"]*)"></div>', shown)

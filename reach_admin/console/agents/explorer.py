@@ -10,9 +10,9 @@ from reach_admin.console.agents.common import Viewed
 from reach_admin.console.agents.reach import users_of
 from reach_admin.console.agents.rules import within_reach
 from reach_admin.console.connectors.common import current_snapshot, paged, tools_of
-from reach_admin.console.connectors.operations import arguments_form
 from reach_admin.console.pages import Request, page, show
-from reach_admin.console.schemaforms.markup import suggested
+from reach_admin.console.schemaforms.arguments import ArgumentsForm
+from reach_admin.console.schemaforms.tags import suggested
 from reach_admin.errors import Invalid
 from reach_admin.gateway.trying import explain
 from reach_admin.people.actor import READERS
@@ -58,7 +58,7 @@ def check(request: Request, name: str) -> HttpResponse:
     tools = {tool.full_name: tool for listing in listings for tool in tools_of(listing).values()}
     context: JsonObject = {"asked": asked, "options": suggested(tools)}
     if tool := tools.get(asked):
-        form = arguments_form(request, tool)
+        form = ArgumentsForm(request, tool.spec.input)
         about = viewed.caller.rules_about(tool)
         context |= {"tool": tool, "form": form, "about": about}
         if request.method == "POST":

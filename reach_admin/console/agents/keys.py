@@ -15,7 +15,8 @@ from reach_admin.console.agents.common import Viewed
 from reach_admin.console.agents.reach import ALLOWED, access
 from reach_admin.console.pages import Request, go, page
 from reach_admin.console.schemaforms import SchemaForm, schema_of, tuned
-from reach_admin.console.schemaforms.editing import REFUSALS, posted
+from reach_admin.console.schemaforms.editing import REFUSALS
+from reach_admin.console.schemaforms.form import posted
 from reach_admin.console.schemaforms.schemas import plain
 from reach_admin.errors import Invalid, NotFound
 from reach_admin.registry.catalog import Tool

@@ -55,7 +55,7 @@ def create(request: Request) -> HttpResponse:
     properties = {"name": named["name"], **_schema(current_snapshot(), actor, None)["properties"]}
     initial = {"team": own[0]} if own and not actor.has("admin") else {}
     editor = Editor(request, {"properties": properties, "required": ["name"]}, initial)
-    if editor.saved("roles", None, rules.from_form, rules.place_in_form):
+    if editor.saved_item("roles", None, rules.from_form, rules.place_in_form):
         return go(request, "roles")
     return show(request, "agents/role.html", {"editor": editor}, status=editor.status)
 
@@ -74,7 +74,7 @@ def role(request: Request, name: str) -> HttpResponse:
     editor = Editor(request, _schema(snapshot, actor, team), rules.to_form(row.document()), row.revision)
     if request.htmx and request.method == "POST":
         return rules.backtested(request, editor, "roles", name)
-    if editor.saved("roles", name, rules.from_form, rules.place_in_form):
+    if editor.saved_item("roles", name, rules.from_form, rules.place_in_form):
         return go(request, "roles")
     return show(request, "agents/role.html", {**context, "editor": editor}, status=editor.status)
 

@@ -73,6 +73,10 @@ def _settings_schema(actor: Actor, team: str | None) -> JsonObject:
             "team": naming(actor)[0]["team"],
             "mode": {"enum": list(MODES), "x-labels": MODES},
             "roles.*": {"enum": roles},
+            "mcp_tools": {
+                "description": "Searching suits large catalogues.",
+                "x-labels": {"all": "List them all", "search": "Let the model search"},
+            },
             "max_held": {"title": "Most held calls"},
             "max_queued": {"title": "Most queued calls"},
             "callback.secret": {
@@ -116,7 +120,7 @@ def create(request: Request) -> HttpResponse:
         },
         initial,
     )
-    name = editor.saved(
+    name = editor.saved_item(
         "agents",
         None,
         lambda entered: rules.from_form({key: one for key, one in entered.items() if key != "key"}),
@@ -145,7 +149,7 @@ def edit_rules(request: Request, name: str) -> HttpResponse:
     editor = Editor(request, schema, rules.to_form(viewed.document()), viewed.row.revision)
     if request.htmx and request.method == "POST":
         return rules.backtested(request, editor, "agents", name)
-    if editor.saved("agents", name, rules.from_form, rules.place_in_form):
+    if editor.saved_item("agents", name, rules.from_form, rules.place_in_form):
         return go(request, "agent", name)
     return viewed.show("rules", "rules", {"editor": editor}, editor.status)
 
@@ -157,7 +161,7 @@ def settings(request: Request, name: str) -> HttpResponse:
     editor = Editor(
         request, {**schema, "x-basic": list(schema["properties"])}, viewed.document(), viewed.row.revision
     )
-    if editor.saved("agents", name):
+    if editor.saved_item("agents", name):
         return go(request, "agent", name)
     return viewed.show("settings", "settings", {"editor": editor}, editor.status)
 

@@ -80,7 +80,12 @@ def naming(actor: Actor) -> tuple[JsonObject, JsonObject]:
         "x-focus": True,
         "description": "Letters, digits, hyphens and underscores. It cannot be changed.",
     }
-    team = {"type": "string", "description": "The team that owns it.", "x-suggestions": teams}
+    team = {
+        "type": "string",
+        "description": "The team that owns it.",
+        "x-suggestions": teams,
+        "x-placeholder": DEFAULT_TEAM,
+    }
     first = {} if actor.has("admin") or DEFAULT_TEAM in own or not own else {"team": own[0]}
     return {"name": name, "team": team}, first
 
@@ -121,6 +126,14 @@ class Viewed:
         with suppress(Misconfigured):
             return bool(self.listing.driver_class.builtins)
         return False
+
+    def neighbours(self) -> list[Listing]:
+        """The other connectors that it may name. Someone with a role on this one alone is told of none."""
+        team = self.listing.team
+        listings = (
+            sorted(self.snapshot.listings.items()) if self._request.actor.has(*READERS, team=team) else []
+        )
+        return [one for _, one in listings if one is not self.listing and one.reachable_by(team)]
 
     def document(self) -> JsonObject:
         return stored_document(self.row)

@@ -63,7 +63,7 @@ def create(request: Request, kind: str) -> HttpResponse:
     except Misconfigured as error:
         raise (Unavailable if kind in kinds() else NotFound)(error.message) from None
     editor = Editor(request, connector_schema(initial["kind"], driver, named, is_new=True), initial)
-    if name := editor.saved("connectors"):
+    if name := editor.saved_item("connectors"):
         request.session[JUST_ADDED] = name
         return go(request, "connector", name)
     title = preset["description"].partition(":")[0] if preset else driver.title

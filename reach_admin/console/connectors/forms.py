@@ -3,9 +3,12 @@
 from typing import Any
 
 from connectors import Driver, JsonObject
+from connectors.flow import SELECT
 from reach_admin.console.connectors import shapes
+from reach_admin.console.connectors.common import tools_of
 from reach_admin.console.schemaforms import schema_of, tuned, without
-from reach_admin.registry.catalog import Listing
+from reach_admin.console.schemaforms.alternatives import any_value
+from reach_admin.registry.catalog import Listing, Tool
 from reach_admin.registry.specs import ConnectorSpec, OperationSpec
 
 MODES = {"live": "Live", "dry_run": "Dry run"}
@@ -20,6 +23,30 @@ _SETTINGS_IN_VIEW = {
     "vector": ["embeddings_url", "embeddings_model", "embeddings_key"],
 }
 _OPERATION_IN_VIEW = ["name", "description", "effect", "risk", "binding", "input", "resource", "summary"]
+_OPERATION_NAME = {
+    "type": "string",
+    "x-focus": True,
+    "description": "A verb and a noun, such as `get_order`. It cannot be changed.",
+}
+WITHOUT_UPSTREAM = ("flow", "events")
+_FOR_UPSTREAMS = (
+    *("fallback", "probe", "rate_limit"),
+    *("preview", "prechecks", "choices", "reconcile", "idempotency_header"),
+)
+_PAYLOAD = {"title": "Arguments", "x-add": "Add an argument"}
+_PLACEHOLDERS = (
+    "In a text, `{name}` is an argument of the flow and `{steps.NAME.field}` is from a step's result."
+)
+_FLOW_VALUE = any_value(
+    {
+        "title": "Computed",
+        "properties": {
+            SELECT: {"type": "string", "title": "JMESPath", "x-placeholder": "steps.order.items[0].sku"}
+        },
+        "required": [SELECT],
+        "x-sentence": f"{{{SELECT}}}",
+    }
+)
 
 
 def connector_schema(kind: str, driver: type[Driver[Any]], named: JsonObject, *, is_new: bool) -> JsonObject:
@@ -64,37 +91,20 @@ def connector_schema(kind: str, driver: type[Driver[Any]], named: JsonObject, *,
     unused = [
         name for name, offered in (("builtins", effects), ("settings", settings["properties"])) if not offered
     ]
-    return without(schema, *unused)
+    return without(schema, *unused, *(_FOR_UPSTREAMS if kind in WITHOUT_UPSTREAM else ()))
 
 
-def operation_schema(listing: Listing, *, is_new: bool, is_builtin: bool) -> JsonObject:
+def operation_schema(
+    listing: Listing, neighbours: list[Listing], *, is_new: bool, is_builtin: bool
+) -> JsonObject:
     spec, model = schema_of(OperationSpec), listing.driver_class.binding_model
-    reads = {"x-suggestions": [name for name, tool in listing.defined.items() if tool.effect == "read"]}
-    name = {
-        "type": "string",
-        "x-focus": True,
-        "description": "A verb and a noun, such as `get_order`. It cannot be changed.",
-    }
-    others = {"title": "Accept arguments that are not listed", "enum": [True, False], "type": "boolean"}
+    kind, others = listing.row.kind, [tool for one in neighbours for tool in tools_of(one).values()]
     properties = {
-        **({"name": name} if is_new else {}),
+        **({"name": _OPERATION_NAME} if is_new else {}),
         **spec["properties"],
-        "binding": _binding_schema(listing.row.kind, schema_of(model)) if model else {},
-        "input": {
-            "x-open": True,
-            "title": "",
-            "x-basic": ["_fields"],
-            "x-more": "Other arguments",
-            "properties": {
-                "_fields": {**shapes.fields_schema(noun="an argument"), "title": "Arguments"},
-                "additionalProperties": others,
-            },
-        },
-        "output": {
-            **shapes.shape_schema(),
-            "title": "Shape of the result",
-            "description": "Shown to agents.",
-        },
+        "binding": _binding_schema(kind, schema_of(model), others) if model else {},
+        "input": shapes.ARGUMENTS,
+        "output": shapes.RESULT,
     }
     schema = tuned(
         {
@@ -114,17 +124,48 @@ def operation_schema(listing: Listing, *, is_new: bool, is_builtin: bool) -> Jso
                 }
             },
             "prechecks": {"title": "Pre-checks", "x-add": "Add a pre-check"},
+            "choices": {
+                "title": "Lists of valid values",
+                "x-add": "Add a list",
+                "x-key": {"x-placeholder": "Argument"},
+            },
+            "fallback": {
+                "x-suggestions": [
+                    tool.full_name
+                    for tool in others
+                    if tool.effect == "read" and tool.name in listing.defined
+                ]
+            },
             "result": {"title": "Trimming the result"},
-            **dict.fromkeys(
-                ("preview.operation", "reconcile.operation", "prechecks.*.operation", "choices.*.operation"),
-                reads,
-            ),
         },
     )
+    for place in ("preview", "reconcile", "prechecks.*", "choices.*"):
+        schema = tuned(schema, _read_layout(listing, place))
+    if not is_builtin:
+        effects = {"reconcile": "write", "idempotency_header": "write", "fallback": "read"}
+        schema = tuned(schema, {name: {"x-when": {"effect": [effect]}} for name, effect in effects.items()})
+    schema = without(schema, *_FOR_UPSTREAMS) if kind in WITHOUT_UPSTREAM else schema
     return without(schema, "effect", "input", "binding") if is_builtin else schema
 
 
-def _binding_schema(kind: str, binding: JsonObject) -> JsonObject:
+def _read_layout(listing: Listing, place: str) -> dict[str, JsonObject]:
+    reads = [name for name, tool in tools_of(listing).items() if tool.effect == "read"]
+    return {f"{place}.operation": {"x-suggestions": reads}, f"{place}.payload": _PAYLOAD}
+
+
+def with_suggestions(schema: JsonObject, listing: Listing, neighbours: list[Listing]) -> JsonObject:
+    """For the settings of a connector that exists."""
+    if listing.row.kind in WITHOUT_UPSTREAM:
+        return schema
+    fallback = {"x-suggestions": [one.name for one in neighbours]}
+    return tuned(schema, {"fallback": fallback, **_read_layout(listing, "probe")})
+
+
+def _counted(entries: JsonObject) -> str:
+    return str(len(entries))
+
+
+def _binding_schema(kind: str, binding: JsonObject, others: list[Tool]) -> JsonObject:
     binding = {**binding, "title": "Request", "description": "", "x-open": True}
     if kind == "http":
         return tuned(
@@ -137,7 +178,12 @@ def _binding_schema(kind: str, binding: JsonObject) -> JsonObject:
                 },
                 "path": {"x-placeholder": "/orders/{order_id}"},
                 "template": {"x-multiline": "code"},
-                "arguments": {"title": "Where arguments go"},
+                "arguments": {
+                    "title": "Where arguments go",
+                    "x-part": "fold",
+                    "x-gist": _counted,
+                    "x-add": "Place an argument",
+                },
                 "arguments.*": {"x-sentence": "to {to} as {name}", "x-basic": [], "x-more": "Style"},
             },
         )
@@ -147,11 +193,27 @@ def _binding_schema(kind: str, binding: JsonObject) -> JsonObject:
             binding,
             {
                 "": {"title": ""},
-                "steps": {"x-add": "Add a step"},
+                "steps": {"x-add": "Add a step", "x-key": {"x-placeholder": "Step name"}},
                 "steps.*": step,
-                "steps.*.call": {"x-placeholder": "connector.operation"},
+                "steps.*.call": {
+                    "x-placeholder": "connector.operation",
+                    "x-suggestions": [tool.full_name for tool in others if tool.listing.row.kind != "flow"],
+                },
                 "steps.*.when": {"x-placeholder": "always"},
-                "steps.*.payload": {"title": "Arguments", "x-add": "Add a value"},
+                "steps.*.payload": {
+                    "title": "Arguments",
+                    "description": _PLACEHOLDERS,
+                    "x-add": "Add a value",
+                    "additionalProperties": _FLOW_VALUE,
+                },
+                "returns": {
+                    **_FLOW_VALUE,
+                    "title": "Result",
+                    "description": "Unless set, every step's result by its name.",
+                },
             },
         )
+    if kind == "queue":
+        said = "Texts may hold placeholders, such as `{order_id}`. Unless set, all the arguments."
+        return tuned(binding, {"message": {"description": said}})
     return tuned(binding, {"sql": {"x-multiline": "code"}}) if kind == "sql" else binding

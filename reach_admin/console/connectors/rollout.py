@@ -7,8 +7,9 @@ from django.http import HttpResponse
 from connectors import JsonObject
 from reach_admin.audit.models import Body, Call, LedgerEntry
 from reach_admin.console.connectors.common import Viewed
-from reach_admin.console.connectors.forms import MODES
+from reach_admin.console.connectors.forms import MODES, WITHOUT_UPSTREAM
 from reach_admin.console.pages import Request, go, page
+from reach_admin.console.schemaforms import without
 from reach_admin.console.schemaforms.editing import Editor
 from reach_admin.people.actor import READERS, Actor
 
@@ -21,14 +22,8 @@ _MOST_SHOWN = 12
 def rollout(request: Request, name: str) -> HttpResponse:
     viewed = Viewed(request, name, to_edit=request.method == "POST")
     listing = viewed.listing
-    others = [
-        other.name
-        for other in viewed.snapshot.listings.values()
-        if other is not listing
-        and other.reachable_by(listing.team)
-        and request.actor.has(*READERS, team=listing.team)
-    ]
-    schema = {
+    others = [] if listing.row.kind in WITHOUT_UPSTREAM else [one.name for one in viewed.neighbours()]
+    schema: JsonObject = {
         "properties": {
             "mode": {
                 "enum": list(MODES),
@@ -37,15 +32,17 @@ def rollout(request: Request, name: str) -> HttpResponse:
                 "description": "In a dry run, rules and reads are real and writes are only simulated.",
             },
             "shadow": {
-                "enum": sorted(others),
+                "enum": others,
                 "type": "string",
                 "x-labels": {"": "None"},
                 "description": "Gets a copy of each call. A write's copy is only simulated.",
             },
         }
     }
+    if not others and not listing.spec.shadow:
+        schema = without(schema, "shadow")
     editor = Editor(request, schema, viewed.document(), viewed.row.revision)
-    if editor.saved("connectors", name):
+    if editor.saved_item("connectors", name):
         return go(request, "connector_rollout", name)
     compared = _comparison(request.actor, name, listing.spec.shadow) if listing.spec.shadow else None
     return viewed.show("rollout", "rollout", {"editor": editor, "compared": compared}, editor.status)

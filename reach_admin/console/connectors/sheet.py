@@ -25,7 +25,7 @@ from reach_admin.console.connectors.common import (
     waiting_in,
 )
 from reach_admin.console.connectors.creating import JUST_ADDED
-from reach_admin.console.connectors.forms import connector_schema
+from reach_admin.console.connectors.forms import connector_schema, with_suggestions
 from reach_admin.console.pages import Request, fragment, go, page, show
 from reach_admin.console.schemaforms.building import humanised
 from reach_admin.console.schemaforms.editing import Editor
@@ -52,7 +52,7 @@ def connectors(request: Request) -> HttpResponse:
     rows = paged(request, found)
     since = timezone.now() - RECENT
     totals = rollups.grouped(request.actor, "connector", since, connector=[one.name for one in rows])
-    states = {row["connection"]: row for row in stats.snapshot(request.actor)}
+    states = {row["connection"]: row for row in stats.snapshot(request.actor, states=())}
     shown = [
         {
             "listing": one,
@@ -143,6 +143,7 @@ def _facts(value: Json, label: str = "") -> Iterator[tuple[str, str, bool]]:
 def settings(request: Request, name: str) -> HttpResponse:
     viewed = Viewed(request, name, to_edit=True)
     schema = connector_schema(viewed.row.kind, viewed.driver, naming(request.actor)[0], is_new=False)
+    schema = with_suggestions(schema, viewed.listing, viewed.neighbours())
     editor = Editor(request, schema, viewed.document(), viewed.row.revision)
 
     def without_dropped_builtins(document: dict[str, Json]) -> dict[str, Json]:
@@ -150,7 +151,7 @@ def settings(request: Request, name: str) -> HttpResponse:
         operations = {key: one for key, one in document.get("operations", {}).items() if key not in dropped}
         return {**document, "operations": operations}
 
-    if editor.saved("connectors", name, without_dropped_builtins):
+    if editor.saved_item("connectors", name, without_dropped_builtins):
         return go(request, "connector", name)
     return viewed.show("settings", "settings", {"editor": editor}, editor.status)
 

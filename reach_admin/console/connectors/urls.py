@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from reach_admin.console.connectors import creating, operations, rollout, sheet, sources
+from reach_admin.console.connectors import creating, declaring, operations, rollout, sheet, sources, trying
 
 _of_one = [
     path("probe", sheet.probe, name="probe_connector"),
@@ -12,11 +12,11 @@ _of_one = [
     path("source", sources.source, name="connector_source"),
     path("source/import", sources.import_again, name="import_again"),
     path("source/decide", sources.decide, name="decide_proposals"),
-    path("new-operation", operations.new_operation, name="new_operation"),
+    path("new-operation", declaring.new_operation, name="new_operation"),
     path("operations", operations.operations, name="connector_operations"),
-    path("operations/<str:operation>", operations.operation, name="connector_operation"),
-    path("operations/<str:operation>/try", operations.try_operation, name="try_operation"),
-    path("operations/<str:operation>/delete", operations.delete_operation, name="delete_operation"),
+    path("operations/<str:operation>", declaring.operation, name="connector_operation"),
+    path("operations/<str:operation>/try", trying.try_operation, name="try_operation"),
+    path("operations/<str:operation>/delete", declaring.delete_operation, name="delete_operation"),
 ]
 
 # No name starts with a hyphen, so nothing under "-" can hide a connector.

@@ -1,7 +1,6 @@
 """The installation as a whole: its switch for writes, its processes and its settings."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from django.contrib import messages
 from django.http import HttpResponse, HttpResponseBase
@@ -10,20 +9,31 @@ from django.views.decorators.http import require_POST
 from connectors import Json, JsonObject
 from connectors.secrets import STORED
 from reach_admin.console.manage.account import account
-from reach_admin.console.manage.editing import Editor
 from reach_admin.console.pages import Request, go, page, show
 from reach_admin.console.schemaforms import schema_of, tuned, without
+from reach_admin.console.schemaforms.editing import Editor
 from reach_admin.console.templatetags.console import duration
-from reach_admin.errors import Conflict, NotFound
+from reach_admin.errors import NotFound
 from reach_admin.gateway.models import Process
-from reach_admin.people.actor import READERS, Actor
+from reach_admin.people.actor import READERS
 from reach_admin.registry.actions import switches
 from reach_admin.registry.actions.installation import current_settings, save_settings
 from reach_admin.registry.installation import InstallationSpec
 from reach_admin.registry.models import Installation
 
-_TITLES = {"defaults": "Connector defaults", "sessions": "Agent sessions", "audit": "Audit policy"}
-_LABELS = {"ttl": "Lifetime", "per_minute": "Calls a minute", "every": "Checkpoint every"}
+_TITLES = {
+    "defaults": "Connector defaults",
+    "sessions": "Agent sessions",
+    "audit": "Audit policy",
+    "sign_in": "Signing in",
+}
+_LABELS = {
+    "ttl": "Lifetime",
+    "per_minute": "Calls a minute",
+    "every": "Checkpoint every",
+    **{name: f"Checkpoint {name}" for name in ("file", "webhook", "secret")},
+    "require_second_factor": "Second factor required",
+}
 _DURATIONS = {
     *("timeout", "backoff", "breaker_cooldown", "route_threshold", "ttl"),
     *("probe_every", "keep_bodies", "verify_every", "every"),
@@ -35,6 +45,15 @@ _TUNING: dict[str, JsonObject] = {
     "trusted_proxies": {"x-placeholder": "10.0.0.0/8"},
     "notifications": {"x-add": "Add a channel"},
     "notifications.*.url": {"title": "Apprise URL"},
+    "notifications.*.topics": {
+        "description": "",
+        "x-labels": {
+            "approvals": "Held calls",
+            "attention": "Unknown writes and dead letters",
+            "health": "Connectors' health",
+            "audit": "Failed verifications",
+        },
+    },
     "notifications.*.secret": {"title": "Webhook secret"},
 }
 
@@ -86,15 +105,6 @@ def pause_writes(request: Request) -> HttpResponse:
     return go(request, "settings")
 
 
-def _save(actor: Actor, document: JsonObject, revision: int) -> None:
-    try:
-        save_settings(actor, document, prune=True, revision=revision)
-    except Conflict:
-        raise Conflict(
-            "Someone else has changed the settings since you opened them. Reload the page."
-        ) from None
-
-
 @page("admin")
 def edit_section(request: Request, section: str) -> HttpResponse:
     request.actor.require("admin")
@@ -106,7 +116,11 @@ def edit_section(request: Request, section: str) -> HttpResponse:
     row = Installation.objects.get()
     editor = Editor(request, schema, row.definition, row.revision)
     back = "notifications" if section == "notifications" else "settings"
-    if editor.saved(partial(_save, request.actor)):
+
+    def keep(document: JsonObject, revision: int) -> None:
+        save_settings(request.actor, document, prune=True, revision=revision)
+
+    if editor.saved(keep):
         messages.success(request, "Saved. It applies everywhere within a second.")
         return go(request, back)
     context = {"editor": editor, "title": _title(section), "back": back}

@@ -1,27 +1,30 @@
 """Choosing a control for each part of a schema."""
 
-from connectors import Json, JsonObject
+from connectors import Json, JsonObject, jsontext
+from reach_admin.console.schemaforms.alternatives import any_value, name_of, shapes_of, tag_of, values_of
 from reach_admin.console.schemaforms.containers import Group, Map, Rows, Union
 from reach_admin.console.schemaforms.controls import (
     Choice,
     Choices,
     Control,
     Lines,
-    Loose,
+    Null,
     Number,
     Switch,
     Text,
+    Verbatim,
 )
+from reach_admin.console.schemaforms.parts import Part, Through
 from reach_admin.console.schemaforms.schemas import plain
 from reach_admin.console.schemaforms.secret import SecretControl
 
-DEEPEST = 12
-MOST_CONTROLS = 600
-"""Past either, a part is written as JSON: a schema from a stranger can be endless."""
 _SPELLINGS = {
     word.lower(): word for word in ("URL", "TLS", "CA", "ID", "SQL", "MCP", "TTL", "API", "JWT", "HMAC")
 }
 _SPELLINGS |= {"oauth2": "OAuth 2", "auth": "authentication", "rps": "calls a second", "params": "parameters"}
+_ANY = any_value()
+_YES_AND_NO = {"true": "Yes", "false": "No"}
+_MOST_BOXES = 12
 
 
 def humanised(name: str) -> str:
@@ -30,83 +33,208 @@ def humanised(name: str) -> str:
 
 
 class Builder:
-    def __init__(self, root: JsonObject, *, trusted: bool) -> None:
-        """A schema that is not `trusted` came from an upstream, and has no say in layout."""
-        self._root, self._trusted, self._room = root, trusted, MOST_CONTROLS
+    """For the gateway's own schemas, which say how they are laid out."""
 
-    def control(self, schema: Json, name: str = "", *, required: bool = False, depth: int = 0) -> Control:
-        found = self._plain(schema)
-        label = found.get("title", humanised(name)) if self._trusted else name
-        self._room -= 1
-        kind = found.get("type")
-        if found.get("format") == "secret" and self._trusted:
-            return SecretControl(found, label, required)
-        if values := _values(found):
-            return Choice(found, label, required, values)
-        if kind == "boolean":
-            has_default = isinstance(found.get("default"), bool)
-            return (
-                Switch(found, label, required)
-                if has_default
-                else Choice(found, label, required, [True, False])
-            )
-        if kind in ("string", "integer", "number"):
-            return (Text if kind == "string" else Number)(found, label, required)
-        if (
-            depth < DEEPEST
-            and self._room > 0
-            and (held := self._container(found, label, required, depth + 1))
-        ):
-            return held
-        return Loose(found, label, required)
+    text: type[Text] = Text
+
+    def __init__(self, root: JsonObject) -> None:
+        self._root = root
+        self._built: dict[tuple[int, str | None, bool], tuple[Json, Control]] = {}
+
+    def root(self) -> Control:
+        return self._chosen(self._plain(self._root), "Arguments", True)
+
+    def control(self, schema: Json, name: str | None, *, required: bool) -> Control:
+        """An item or a value has no `name`. Each is built once, so a schema that holds itself ends."""
+        if (key := (id(schema), name, required)) not in self._built:
+            found = self._plain(schema)
+            control = self._chosen(found, self._label(found, name or "value"), required)
+            self._built[key] = schema, self._wrapped(control, "bare" if name is None else "fold")
+        return self._built[key][1]
 
     def _plain(self, schema: Json) -> JsonObject:
-        found = plain(schema, self._root)
-        return found if self._trusted else {key: value for key, value in found.items() if key[:2] != "x-"}
+        return plain(schema, self._root)
 
-    def _container(self, schema: JsonObject, label: str, required: bool, depth: int) -> Control | None:
-        if union := self._union(schema, label, required, depth):
-            return union
-        if isinstance(schema.get("properties"), dict) and (schema["properties"] or depth == 1):
-            return self._group(schema, label, required, depth)
-        if schema.get("type") == "object" and not schema.keys() & {"anyOf", "oneOf", "allOf"}:
-            value = self.control(schema.get("additionalProperties"), "value", required=True, depth=depth)
-            if isinstance(value, SecretControl):
-                value.in_map = True
-            return Map(schema, label, required, value)
-        if schema.get("type") != "array":
-            return None
-        item = self.control(schema.get("items"), "item", required=True, depth=depth)
-        if isinstance(item, Choice) and not isinstance(item, Choices):
-            return Choices(schema, label, required, list(item.values.values()))
-        if isinstance(item, Text) and (schema.get("x-lines") or not isinstance(item, Loose)):
-            return Lines(schema, label, required, item)
-        return Rows(schema, label, required, item)
+    def _label(self, schema: JsonObject, name: str) -> str:
+        return str(schema.get("title", humanised(name)))
 
-    def _group(self, schema: JsonObject, label: str, required: bool, depth: int, tag: str = "") -> Group:
-        needed = schema.get("required", ())
-        children = {
-            name: self.control(one, name, required=name in needed, depth=depth)
-            for name, one in schema["properties"].items()
-            if name != tag
-        }
+    def _wrapped(self, control: Control, style: str) -> Control:
+        if lens := control.schema.get("x-lens"):
+            return Through(control, lens)
+        if style := control.schema.get("x-part", ""):
+            return Part(control, style, eager="x-eager" in control.schema, stand_in=None)
+        return control
+
+    def _chosen(self, schema: JsonObject, label: str, required: bool) -> Control:
+        kind = schema.get("type")
+        if self._single(schema) is SecretControl:
+            return SecretControl(schema, label, required)
+        if values := values_of(schema):
+            return self._choice(schema, label, required, values)
+        if shapes := shapes_of(schema, self._root):
+            return self._union(schema, label, required, shapes)
+        if schema.get("properties") or (
+            "properties" in schema and schema.get("additionalProperties") is False
+        ):
+            return self._group(schema, label, required)
+        if kind == "object":
+            return self._map(schema, label, required)
+        if kind == "array":
+            return self._list(schema, label, required)
+        if kind == "boolean":
+            return self._boolean(schema, label, required)
+        if single := self._single(schema):
+            return single(schema, label, required)
+        if len(shapes := schema.get("anyOf") or schema.get("oneOf") or ()) > 1:
+            # They differ only in their limits, so the first will do.
+            first = {key: one for key, one in self._plain(shapes[0]).items() if key not in ("anyOf", "oneOf")}
+            rest = {key: one for key, one in schema.items() if key not in ("anyOf", "oneOf")}
+            return self._chosen({**first, **rest}, label, required)
+        said = {key: one for key, one in schema.items() if key in ("description", "x-for", "x-when")}
+        return self._union({**said, **_ANY}, label, required, _ANY["anyOf"])
+
+    def _single(self, schema: JsonObject) -> type[Control] | None:
+        if schema.get("format") == "secret":
+            return SecretControl
+        kinds = {"string": self.text, "integer": Number, "number": Number, "null": Null}
+        return kinds.get(str(schema.get("type")))
+
+    def _choice(self, schema: JsonObject, label: str, required: bool, values: list[Json]) -> Control:
+        return Choice(schema, label, required, values)
+
+    def _boolean(self, schema: JsonObject, label: str, required: bool) -> Control:
+        if isinstance(schema.get("default"), bool):
+            return Switch(schema, label, required)
+        return self._choice({"x-labels": _YES_AND_NO, **schema}, label, required, [True, False])
+
+    def _group(self, schema: JsonObject, label: str, required: bool, tag: str | None = None) -> Group:
+        def children() -> dict[str, Control]:
+            needed = schema.get("required", ())
+            return {
+                name: self.control(one, name, required=name in needed)
+                for name, one in schema["properties"].items()
+                if name != tag
+            }
+
         return Group(schema, label, required, children)
 
-    def _union(self, schema: JsonObject, label: str, required: bool, depth: int) -> Union | None:
-        variants = [self._plain(one) for one in schema.get("oneOf") or schema.get("anyOf") or ()]
-        shapes = [one.get("properties", {}) for one in variants if one.get("type") != "null"]
-        for tag in shapes[0] if shapes and "properties" not in schema else ():
-            marks = [_values(self._plain(shape.get(tag))) for shape in shapes]
-            names = [mark[0] for mark in marks if len(mark) == 1 and isinstance(mark[0], str)]
-            if len(set(names)) == len(shapes):
-                objects = (one for one in variants if one.get("type") != "null")
-                groups = {
-                    name: self._group(one, humanised(name) if self._trusted else name, True, depth, tag)
-                    for name, one in zip(names, objects, strict=True)
-                }
-                return Union(schema, label, required, tag, groups)
-        return None
+    def _map(self, schema: JsonObject, label: str, required: bool) -> Map:
+        def value() -> Control:
+            control = self.control(schema.get("additionalProperties"), None, required=True)
+            if isinstance(control, SecretControl):
+                control.in_map = True
+            return control
+
+        key = self.text({"x-placeholder": "Name", **schema.get("x-key", {})}, f"Name in {label}", False)
+        return Map(schema, label, required, value, key)
+
+    def _list(self, schema: JsonObject, label: str, required: bool) -> Control:
+        found = self._plain(schema.get("items"))
+        if values := values_of(found):
+            return Choices(schema, label, required, values)
+        if (single := self._single(found)) and issubclass(single, Text):
+            return Lines(schema, label, required, single(found, "", True))
+        return self._rows(schema, label, required)
+
+    def _rows(self, schema: JsonObject, label: str, required: bool) -> Rows:
+        items = None if "prefixItems" in schema else schema.get("items")
+        return Rows(schema, label, required, lambda: self.control(items, None, required=True))
+
+    def _union(self, schema: JsonObject, label: str, required: bool, shapes: list[JsonObject]) -> Control:
+        real = [one for one in shapes if one.get("type") != "null"]
+        if all(map(values_of, real)) and real:
+            names = {
+                jsontext.as_text(one["const"]): one["title"]
+                for one in real
+                if {"const", "title"} <= one.keys()
+            }
+            values = [value for one in real for value in values_of(one)]
+            return self._choice({**schema, "x-labels": names}, label, required, values)
+        variants: dict[str, Control] = {}
+        if (tag := tag_of(shapes, self._root)) is not None:
+            for shape in real:
+                [name] = values_of(plain(shape["properties"][tag], self._root))
+                variants[name] = self._variant(
+                    self._group(self._plain(shape), self._label({}, name), True, tag)
+                )
+        else:
+            for index, shape in enumerate(shapes):
+                found = shape if schema.get("x-beside") else self._plain(shape)
+                variants[str(index)] = self._variant(self._chosen(found, name_of(shape, self._root), True))
+        return Union(schema, label, required, variants, tag)
+
+    def _variant(self, control: Control) -> Control:
+        return self._wrapped(control, "bare")
 
 
-def _values(schema: JsonObject) -> list[Json]:
-    return [schema["const"]] if "const" in schema else list(schema.get("enum", ()))
+class ArgumentsBuilder(Builder):
+    """For an operation's arguments. Their schema may come from a stranger: it has no say in layout, and
+    as it can be endless, every container is a part."""
+
+    text = Verbatim
+
+    def root(self) -> Control:
+        found = {"type": "object", **self._plain(self._root), "x-preset": True}
+        if not found.keys() & {"additionalProperties", "unevaluatedProperties", "anyOf", "oneOf"}:
+            found = {"properties": {}, "additionalProperties": False, **found}
+        return self._chosen(found, "Arguments", True)
+
+    def _plain(self, schema: Json) -> JsonObject:
+        if schema is _ANY:
+            return _ANY
+        found = super()._plain(schema)
+        return {key: value for key, value in found.items() if key[:2] != "x-" or key == "x-nullable"}
+
+    def _label(self, schema: JsonObject, name: str) -> str:
+        return name
+
+    def _wrapped(self, control: Control, style: str, *, eager: bool = True) -> Control:
+        if not isinstance(control, Group | Rows):
+            return control
+        if "x-part" in control.schema:
+            return super()._wrapped(control, style)
+        is_light = (
+            type(control) is Rows and self._single(self._plain(control.schema.get("items"))) is not None
+        )
+        return Part(control, style, eager=is_light or (eager and control.required), stand_in=self._anything())
+
+    def _variant(self, control: Control) -> Control:
+        return self._wrapped(control, "bare", eager=False)
+
+    def _anything(self) -> Control:
+        return self.control(_ANY, None, required=True)
+
+    def _single(self, schema: JsonObject) -> type[Control] | None:
+        return super()._single({"type": schema.get("type")})
+
+    def _choice(self, schema: JsonObject, label: str, required: bool, values: list[Json]) -> Control:
+        """A default is only mentioned, so that what was chosen is always sent."""
+        labels = dict(schema.get("x-labels", {}))
+        if (default := schema.get("default")) is not None:
+            labels[""] = f"Its default: {labels.get(text := jsontext.as_text(default), text)}"
+        return Choice({**schema, "default": None, "x-labels": labels}, label, required, values)
+
+    def _boolean(self, schema: JsonObject, label: str, required: bool) -> Control:
+        return self._choice({"x-labels": _YES_AND_NO, **schema}, label, required, [True, False])
+
+    def _group(self, schema: JsonObject, label: str, required: bool, tag: str | None = None) -> Group:
+        group = super()._group(schema, label, required, tag)
+        more = schema.get("additionalProperties", schema.get("unevaluatedProperties", False))
+        others = {"additionalProperties": more, "x-add": "Add another field", "x-closed": more is False}
+        group.others = self._map(others, "Other fields", False)
+        return group
+
+    def _list(self, schema: JsonObject, label: str, required: bool) -> Control:
+        values = values_of(self._plain(schema.get("items")))
+        if 0 < len(values) <= _MOST_BOXES and "prefixItems" not in schema:
+            return Choices(schema, label, required, values)
+        return self._rows({"x-add": "Add an item", **schema}, label, required)
+
+    def _map(self, schema: JsonObject, label: str, required: bool) -> Map:
+        return super()._map({"x-add": "Add a field", **schema}, label, required)
+
+    def _union(self, schema: JsonObject, label: str, required: bool, shapes: list[JsonObject]) -> Control:
+        union = super()._union(schema, label, required, shapes)
+        if isinstance(union, Union) and "x-beside" not in schema:
+            union.stand_in = self._anything()
+        return union

@@ -1,14 +1,38 @@
-"""Controls that hold others. Rows carry the position that they came from, and so keep what is not shown."""
+"""Controls that hold others. Rows carry the position that they came from, and so keep what is not shown.
 
+What they hold is built when it is first needed, since a schema can be huge or contain itself.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
 from urllib.parse import quote
 
 from connectors import Json, JsonObject
-from reach_admin.console.schemaforms.controls import MISSING, Control, Place, Reading, Texts
+from reach_admin.console.schemaforms.controls import (
+    MISSING,
+    Choice,
+    Control,
+    Filling,
+    Fit,
+    Place,
+    Reading,
+    Single,
+    Text,
+    Texts,
+)
 from reach_admin.errors import Problem
+
+OTHER = "*"
+"""What a union posts for a value that none of its own shapes takes."""
 
 
 def child_name(name: str, key: str) -> str:
     return f"{name}.{quote(key, safe='').replace('.', '%2E')}"
+
+
+def deciding_name(name: str, key: str) -> str:
+    """The control that `x-for` names, seen from the object `name`."""
+    return child_name(name.rpartition(".")[0], key[1:]) if key.startswith("^") else child_name(name, key)
 
 
 def _nothing(initial: Json) -> Json:
@@ -20,34 +44,55 @@ def _origin(row: str, initial: list[Json]) -> Json:
 
 
 class Group(Control):
-    def __init__(self, schema: JsonObject, label: str, required: bool, children: dict[str, Control]) -> None:
-        super().__init__(schema, label, required)
-        self.children = children
+    others: "Map | None" = None
+    """For the properties that the schema does not name. It is posted as `name.*`."""
 
-    def fill(self, value: Json, name: str, texts: Texts) -> None:
+    def __init__(
+        self, schema: JsonObject, label: str, required: bool, build: Callable[[], dict[str, Control]]
+    ) -> None:
+        super().__init__(schema, label, required)
+        self._build = build
+
+    @cached_property
+    def children(self) -> dict[str, Control]:
+        return self._build()
+
+    def fill(self, value: Json, name: str, filling: Filling) -> None:
         given = value if isinstance(value, dict) else {}
         for key, child in self.children.items():
-            child.fill(given.get(key, MISSING), child_name(name, key), texts)
+            child.fill(given.get(key, MISSING), at := child_name(name, key), filling)
+            if key in given and "x-for" in child.schema:
+                filling.texts[f"{at}:under"] = filling.texts.get(
+                    deciding_name(name, child.schema["x-for"][0]), [""]
+                )
+        if self.others:
+            self.others.fill(self._unnamed(given), f"{name}.*", filling)
 
     def read(self, reading: Reading, name: str, initial: Json, place: Place) -> Json:
-        reading.names[place] = name
         before = initial if isinstance(initial, dict) else {}
         values = dict(before)
+        if self.others:
+            unnamed = self._unnamed(before)
+            kept = self.others.read(reading, f"{name}.*", unnamed, place)
+            values |= dict.fromkeys(unnamed, MISSING) | ({} if kept is MISSING else kept)
+        reading.names[place] = name
         for key, child in self.children.items():
-            if self.applies(child, name, reading.texts):
+            if self._applies(child, name, reading.texts):
                 values[key] = child.read(
                     reading, child_name(name, key), before.get(key, MISSING), (*place, key)
                 )
             elif any(values.get(one, MISSING) != before.get(one, MISSING) for one in child.schema["x-when"]):
                 values[key] = MISSING
         values = {key: value for key, value in values.items() if value is not MISSING}
-        return (
-            {**values, **{key: value for key, value in self.empty().items() if key not in values}}
-            if values
-            else _nothing(initial)
-        )
+        if not values:
+            return _nothing(initial)
+        needed = self.empty() if values != before else {}
+        return {**values, **{key: value for key, value in needed.items() if key not in values}}
 
-    def applies(self, child: Control, name: str, texts: Texts) -> bool:
+    def _unnamed(self, value: JsonObject) -> JsonObject:
+        return {key: one for key, one in value.items() if key not in self.schema["properties"]}
+
+    def _applies(self, child: Control, name: str, texts: Texts) -> bool:
         return all(
             next(iter(texts.get(child_name(name, sibling), ())), "") in wanted
             for sibling, wanted in child.schema.get("x-when", {}).items()
@@ -57,51 +102,95 @@ class Group(Control):
         needed = ((key, child.empty()) for key, child in self.children.items() if child.required)
         return {key: value for key, value in needed if value is not MISSING}
 
+    def fit(self, value: Json) -> Fit:
+        if not isinstance(value, dict):
+            return Fit.NOT
+        marks = (
+            one.fit(value[key])
+            for key, one in self.children.items()
+            if isinstance(one, Choice) and key in value
+        )
+        is_whole = value.keys() >= set(self.schema.get("required", ())) and not self._unnamed(value)
+        return Fit.EXACTLY if is_whole and all(marks) else Fit.PARTLY
+
 
 class Union(Control):
-    """One of several objects, told apart by the property `tag`."""
+    """One of several shapes. With a `tag`, they are objects that this property tells apart."""
+
+    stand_in: Control | None = None
 
     def __init__(
-        self, schema: JsonObject, label: str, required: bool, tag: str, variants: dict[str, Group]
+        self, schema: JsonObject, label: str, required: bool, variants: dict[str, Control], tag: str | None
     ) -> None:
         super().__init__(schema, label, required)
-        self.tag, self.variants = tag, variants
+        self.variants, self.tag = variants, tag
+        self.preset = next(iter(variants)) if schema.get("x-preset") else ""
 
-    def fill(self, value: Json, name: str, texts: Texts) -> None:
-        chosen = value.get(self.tag) if isinstance(value, dict) else None
-        texts[name] = [str(chosen or "")]
-        for key, variant in self.variants.items():
-            variant.fill(value if key == chosen else MISSING, child_name(name, key), texts)
+    def offered(self, chosen: str) -> dict[str, Control]:
+        return {**self.variants, OTHER: self.stand_in} if self.stand_in and chosen == OTHER else self.variants
+
+    def _chosen_for(self, value: Json) -> str:
+        if value is MISSING:
+            return self.preset
+        if self.tag is None:
+            best = max(self.variants, key=lambda key: self.variants[key].fit(value))
+            if self.variants[best].fit(value):
+                return best
+        elif isinstance(value, dict) and str(value.get(self.tag)) in self.variants:
+            return str(value[self.tag])
+        return OTHER if self.stand_in and value is not None else ""
+
+    def fill(self, value: Json, name: str, filling: Filling) -> None:
+        chosen = self._chosen_for(value)
+        filling.texts[name] = [chosen]
+        for key, variant in self.offered(chosen).items():
+            variant.fill(value if key == chosen else MISSING, child_name(name, key), filling)
 
     def read(self, reading: Reading, name: str, initial: Json, place: Place) -> Json:
         reading.names[place] = name
-        if (chosen := reading.text(name)) not in self.variants:
-            return _nothing(initial)
-        same = isinstance(initial, dict) and initial.get(self.tag) == chosen
-        before = initial if same else {self.tag: chosen}
-        value = self.variants[chosen].read(reading, child_name(name, chosen), before, place)
-        reading.names[place] = name
-        return value
+        chosen, before = reading.text(name), self._chosen_for(initial)
+        if not (variant := self.offered(before).get(chosen)):
+            return initial if chosen == before else MISSING
+        is_same = chosen == before and initial is not MISSING
+        fresh = MISSING if self.tag is None else {self.tag: chosen}
+        value = variant.read(reading, child_name(name, chosen), initial if is_same else fresh, place)
+        if reading.names[place] != child_name(name, chosen) or not isinstance(variant, Single):
+            reading.names[place] = name
+        return variant.empty() if value is MISSING and (is_same or chosen != self.preset) else value
 
 
 class Rows(Control):
-    def __init__(self, schema: JsonObject, label: str, required: bool, item: Control) -> None:
-        super().__init__(schema, label, required)
-        self.item = item
+    takes: tuple[type, ...] = (list,)
 
-    def fill(self, value: Json, name: str, texts: Texts) -> None:
-        items = value if isinstance(value, list) else []
-        texts[name] = [str(row) for row in range(len(items))]
-        for row, item in enumerate(items):
-            self.item.fill(item, f"{name}.{row}", texts)
+    def __init__(self, schema: JsonObject, label: str, required: bool, build: Callable[[], Control]) -> None:
+        super().__init__(schema, label, required)
+        self._build = build
+
+    @cached_property
+    def item(self) -> Control:
+        return self._build()
+
+    def fill(self, value: Json, name: str, filling: Filling) -> None:
+        items = self._items(value)
+        filling.texts[name] = rows = [str(row) for row in range(len(items))]
+        for row in dict.fromkeys([*rows, *filling.steps.get(name, ())]):
+            self.fill_row(_origin(row, items), f"{name}.{row}", filling)
+
+    def _items(self, value: Json) -> list[Json]:
+        return value if isinstance(value, list) else []
+
+    def fill_row(self, item: Json, name: str, filling: Filling) -> None:
+        self.item.fill(item, name, filling)
 
     def read(self, reading: Reading, name: str, initial: Json, place: Place) -> Json:
         reading.names[place] = name
-        before = initial if isinstance(initial, list) else []
+        before = self._items(initial)
         items: list[Json] = []
         for row in dict.fromkeys(reading.texts.get(name, ())):
+            problems = len(reading.problems)
             item = self.item.read(reading, f"{name}.{row}", _origin(row, before), (*place, len(items)))
-            if item is not MISSING:
+            # A row at fault keeps its place, or its problem would be shown at the next one.
+            if item is not MISSING or len(reading.problems) > problems:
                 items.append(item)
         return items or _nothing(initial)
 
@@ -110,27 +199,38 @@ class Rows(Control):
 
 
 class Map(Rows):
-    def fill(self, value: Json, name: str, texts: Texts) -> None:
-        entries = value if isinstance(value, dict) else {}
-        texts[name] = [str(row) for row in range(len(entries))]
-        for row, (key, item) in enumerate(entries.items()):
-            texts[f"{name}.{row}.key"] = [key]
-            self.item.fill(item, f"{name}.{row}.value", texts)
+    takes = (dict,)
+
+    def __init__(
+        self, schema: JsonObject, label: str, required: bool, build: Callable[[], Control], key: Text
+    ) -> None:
+        super().__init__(schema, label, required, build)
+        self.key = key
+
+    def _items(self, value: Json) -> list[Json]:
+        return list(value.items()) if isinstance(value, dict) else []
+
+    def fill_row(self, item: Json, name: str, filling: Filling) -> None:
+        key, value = (MISSING, MISSING) if item is MISSING else item
+        self.key.fill(key, f"{name}.key", filling)
+        self.item.fill(value, f"{name}.value", filling)
 
     def read(self, reading: Reading, name: str, initial: Json, place: Place) -> Json:
-        reading.names[place] = name
-        before, entries = list(initial.values()) if isinstance(initial, dict) else [], {}
+        before, entries = self._items(initial), {}
         for row in dict.fromkeys(reading.texts.get(name, ())):
-            key = reading.text(f"{name}.{row}.key").strip()
-            item = self.item.read(reading, f"{name}.{row}.value", _origin(row, before), (*place, key))
-            if not key and item is MISSING:
+            old_key, old = (MISSING, MISSING) if (origin := _origin(row, before)) is MISSING else origin
+            key = self.key.read(reading, f"{name}.{row}.key", old_key, place)
+            at = (*place, "" if key is MISSING else key)
+            item = self.item.read(reading, f"{name}.{row}.value", old, at)
+            if key is MISSING and item is MISSING:
                 continue
             item = self.item.empty() if item is MISSING else item
-            if not key or key in entries or item is MISSING:
+            if key is MISSING or key in entries or item is MISSING:
                 cause = "this name is used twice" if key in entries else "give both a name and a value"
-                reading.problems.append(Problem((*place, key), cause))
+                reading.problems.append(Problem(at, cause))
             else:
                 entries[key] = item
+        reading.names[place] = name
         return entries or _nothing(initial)
 
     def empty(self) -> Json:

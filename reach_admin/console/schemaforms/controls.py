@@ -1,16 +1,48 @@
 """Single controls. Each turns a value into the texts that a browser posts, and back."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
+from enum import IntEnum
 from typing import Any
 
 from connectors import Json, JsonObject, jsontext
 from reach_admin.errors import Problem
+from reach_admin.jobs.review import is_invisible, made_visible
 
 Texts = dict[str, list[str]]
 Place = tuple[str | int, ...]
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "MISSING"})()
 """What the admin did not set."""
+
+
+class Fit(IntEnum):
+    """How well a control suits a value, by which one of several shapes is chosen."""
+
+    NOT = 0
+    PARTLY = 1
+    FULLY = 2
+    EXACTLY = 3
+
+
+class Filling:
+    """One pass that spells a value out. It goes into the parts that are `sought`, however deep they lie."""
+
+    def __init__(self, sought: Iterable[str] = ()) -> None:
+        self.texts: Texts = {}
+        self.parts: dict[str, Control] = {}
+        self.steps: defaultdict[str, set[str]] = defaultdict(set)
+        """For each name on the way to such a part, the steps that lead on from it."""
+        for name in sought:
+            while name:
+                name, _, step = name.rpartition(".")
+                self.steps[name].add(step)
+
+    def leads_through(self, name: str) -> bool:
+        above, _, step = name.rpartition(".")
+        return step in self.steps.get(above, ())
 
 
 @dataclass
@@ -27,11 +59,13 @@ class Reading:
 
 
 class Control:
+    takes: tuple[type, ...] = (object,)
+
     def __init__(self, schema: JsonObject, label: str, required: bool) -> None:
         self.schema, self.label, self.required = schema, label, required
         self.default = schema.get("default")
 
-    def fill(self, value: Json, name: str, texts: Texts) -> None:
+    def fill(self, value: Json, name: str, filling: Filling) -> None:
         raise NotImplementedError
 
     def read(self, reading: Reading, name: str, initial: Json, place: Place) -> Json:
@@ -39,7 +73,20 @@ class Control:
 
     def empty(self) -> Json:
         """Its value when it must have one and nothing was entered."""
-        return MISSING
+        return None if self.schema.get("x-nullable") else MISSING
+
+    def fit(self, value: Json) -> Fit:
+        return Fit.FULLY if isinstance(value, self.takes) else Fit.NOT
+
+
+class Null(Control):
+    takes = (type(None),)
+
+    def fill(self, value: Json, name: str, filling: Filling) -> None:
+        """Choosing it says all."""
+
+    def read(self, reading: Reading, name: str, initial: Json, place: Place) -> Json:
+        return None
 
 
 class Single(Control):
@@ -51,8 +98,8 @@ class Single(Control):
     def parse(self, texts: list[str]) -> Json:
         raise NotImplementedError
 
-    def fill(self, value: Json, name: str, texts: Texts) -> None:
-        texts[name] = self.spell(value)
+    def fill(self, value: Json, name: str, filling: Filling) -> None:
+        filling.texts[name] = self.spell(value)
 
     def read(self, reading: Reading, name: str, initial: Json, place: Place) -> Json:
         reading.names[place] = name
@@ -71,6 +118,8 @@ def _comparable(texts: list[str]) -> list[str]:
 
 
 class Text(Single):
+    takes: tuple[type, ...] = (str,)
+
     @property
     def can_be_cleared(self) -> bool:
         """Blank means null, so its default has to stand in the box rather than behind it."""
@@ -92,7 +141,34 @@ class Text(Single):
         return text
 
 
+class Verbatim(Text):
+    """For an argument: spaces count, and invisible characters are spelt out."""
+
+    def written(self, value: Json) -> str:
+        return made_visible(jsontext.as_text(value))
+
+    def parse(self, texts: list[str]) -> Json:
+        return "".join(texts) or super().parse(texts)
+
+    def read(self, reading: Reading, name: str, initial: Json, place: Place) -> Json:
+        value = super().read(reading, name, initial, place)
+        if value is initial or not isinstance(initial, str):
+            return value
+        if isinstance(value, str):
+            return _restored(value, initial)
+        return "" if self.required else value
+
+
+def _restored(text: str, original: str) -> str:
+    for character in filter(is_invisible, set(original)):
+        text = text.replace(made_visible(character), character)
+    return text
+
+
 class Number(Text):
+    def fit(self, value: Json) -> Fit:
+        return Fit.FULLY if type(value) in (int, float, Decimal) else Fit.NOT
+
     def value(self, text: str) -> Json:
         with suppress(ValueError):
             if not isinstance(number := jsontext.loads(text.encode()), str | bool | list | dict | None):
@@ -100,28 +176,26 @@ class Number(Text):
         raise ValueError("this should be a number")
 
 
-class Loose(Text):
-    """Any value: JSON where it reads as JSON, and otherwise text."""
+class Pasted(Control):
+    """A whole object as JSON, for those who have one at hand."""
 
-    def written(self, value: Json) -> str:
-        if isinstance(value, str) and value == value.strip() != "":
-            try:
-                jsontext.loads(value.encode())
-            except ValueError:
-                return value
-        return jsontext.dumps(value, indent=True).decode()
+    def fill(self, value: Json, name: str, filling: Filling) -> None:
+        filling.texts[name] = [made_visible(jsontext.dumps(value, indent=True).decode())]
 
-    def value(self, text: str) -> Json:
+    def read(self, reading: Reading, name: str, initial: Json, place: Place) -> Json:
+        reading.names[place] = name
+        text = _restored(reading.text(name), jsontext.dumps(initial).decode())
         try:
             return jsontext.loads(text.encode())
-        except ValueError:
-            if self.schema.get("type") in ("object", "array"):
-                raise ValueError("this should be written as JSON") from None
-            return text
+        except ValueError as error:
+            reading.problems.append(Problem(place, f"this is not JSON: {error}"))
+            return initial
 
 
 class Lines(Single):
     """A list of short values, one to a line."""
+
+    takes = (list,)
 
     def __init__(self, schema: JsonObject, label: str, required: bool, item: Text) -> None:
         super().__init__(schema, label, required)
@@ -152,6 +226,13 @@ class Choice(Single):
         value = self.values.get(texts[0], texts[0]) if texts else MISSING
         return MISSING if value == self.default and not self.required else value
 
+    def empty(self) -> Json:
+        return next(iter(self.values.values())) if len(self.values) == 1 else super().empty()
+
+    def fit(self, value: Json) -> Fit:
+        known = self.values.get(jsontext.as_text(value), MISSING)
+        return Fit.EXACTLY if known == value else Fit.NOT
+
 
 class Switch(Single):
     def spell(self, value: Json) -> list[str]:
@@ -162,6 +243,9 @@ class Switch(Single):
 
 
 class Choices(Choice):
+    def fit(self, value: Json) -> Fit:
+        return Fit.FULLY if isinstance(value, list) else Fit.NOT
+
     def spell(self, value: Json) -> list[str]:
         value = self.default if value is MISSING else value
         chosen = [jsontext.as_text(one) for one in (value if isinstance(value, list) else ())]

@@ -1,22 +1,17 @@
-"""A form that edits one connector, role or agent, or a part of one."""
+"""Forms over what is stored: a connector, role or agent, a part of one, or the installation's settings."""
 
 from collections.abc import Callable
 
 from django.contrib import messages
-from django.http import QueryDict
 
 from connectors import JsonObject
 from reach_admin.config import actions
 from reach_admin.console.pages import Request
 from reach_admin.console.schemaforms.controls import Place
-from reach_admin.console.schemaforms.form import SchemaForm
+from reach_admin.console.schemaforms.form import SchemaForm, asked_part, posted
 from reach_admin.errors import ActionError, Conflict, Invalid, NotAllowed
 
 REFUSALS = (Invalid, Conflict, NotAllowed)
-
-
-def posted(request: Request) -> QueryDict | None:
-    return request.POST if request.method == "POST" else None
 
 
 def posted_revision(request: Request) -> int:
@@ -27,8 +22,8 @@ def posted_revision(request: Request) -> int:
     return int(text)
 
 
-def save(request: Request, section: actions.Section, name: str, document: JsonObject) -> None:
-    applied = actions.save_item(request.actor, section, name, document, revision=posted_revision(request))
+def save(request: Request, section: actions.Section, name: str, document: JsonObject, revision: int) -> None:
+    applied = actions.save_item(request.actor, section, name, document, revision=revision)
     # The page that follows shows a pause, and that there is nothing to call, by itself.
     if stale := [text for text in applied.warnings if text.startswith(("agents.", "roles.", "connectors."))]:
         messages.warning(request, f"Saved, but some rules or flows no longer fit. {'; '.join(stale[:5])}.")
@@ -41,12 +36,34 @@ class Editor:
 
     def __init__(self, request: Request, schema: JsonObject, initial: JsonObject, revision: int = 0) -> None:
         self._request = request
-        self.form = SchemaForm(schema, initial, posted(request))
+        self.form = SchemaForm(schema, initial, posted(request), part=asked_part(request))
         self.revision = posted_revision(request) if request.method == "POST" else revision
         self.is_stale = self.revision != revision
         self.status = 200
 
     def saved(
+        self,
+        save: Callable[[JsonObject, int], object],
+        *under: str,
+        moved: Callable[[Place], Place] | None = None,
+    ) -> bool:
+        """Whether the form was posted, and `save` took its document and revision.
+
+        `under` and `moved` are as for `SchemaForm.refuse`.
+        """
+        if self._request.method != "POST":
+            return False
+        try:
+            if self.is_stale:
+                # Before anything else, since the form's rows may no longer be the stored ones.
+                raise Conflict("Someone else has changed this since you opened it.")
+            save(self.form.document(), self.revision)
+        except REFUSALS as error:
+            self.form.refuse(error, *under, moved=moved)
+            self.status = error.http_status
+        return not self.form.errors
+
+    def saved_item(
         self,
         section: actions.Section,
         name: str | None = None,
@@ -57,20 +74,13 @@ class Editor:
 
         `whole` makes the item from the form's document, and `moved` finds a place of the item in the form.
         """
-        if self._request.method != "POST":
-            return None
-        target = name or ""
-        try:
-            document = dict(self.form.document())
-            target = name or str(document.pop("name", ""))
-            save(self._request, section, target, whole(document))
-        except REFUSALS as error:
-            self.refuse(
-                error, section, target, moved=lambda place: moved(place) or (() if name else ("name",))
-            )
-            return None
-        return target
+        target = name or self._request.POST.get("f.name", "").strip()
 
-    def refuse(self, error: ActionError, *under: str, moved: Callable[[Place], Place] | None = None) -> None:
-        self.form.refuse(error, *under, moved=moved)
-        self.status = error.http_status
+        def keep(entered: JsonObject, revision: int) -> None:
+            item = whole({key: one for key, one in entered.items() if key != "name"})
+            save(self._request, section, target, item, revision)
+
+        def in_form(place: Place) -> Place:
+            return moved(place) or (() if name else ("name",))
+
+        return target if self.saved(keep, section, target, moved=in_form) else None

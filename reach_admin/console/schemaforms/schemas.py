@@ -7,14 +7,27 @@
   `x-add` names a list's button.
 - `x-labels` names an enum's values, `x-multiline` asks for a text area, `x-placeholder` gives an example,
   `x-suggestions` offers values without insisting on them, and `x-focus` puts the cursor there.
+- `x-for`: `(property, [values])`, for a control that is shown only while that property of the enclosing
+  object has such a value, or kept the one under which the control was set. `^property` is one level up.
+- `x-part`: `fold`, `drill` or `bare`, for a container that is fetched when it is opened. `x-gist` is a
+  function that sums its value up meanwhile.
+- `x-hidden`: a control that is posted but not shown. `x-key` lays out the box for a map's names.
+- `x-preset` starts a union on its first shape, and `x-beside` sets the choice beside the value.
+- `x-names-a-shape`: a text that the script links to the named shapes of the schema being edited.
+- `x-lens`: a `Lens`, where the form has another shape than the value.
+
+A schema may contain itself, if a list, a map or a part lies on the way.
 """
 
 from collections.abc import Mapping
 from functools import cache
+from urllib.parse import unquote
 
 from pydantic import BaseModel
 
 from connectors import Json, JsonObject
+
+_MOST_MERGED = 40
 
 
 @cache
@@ -47,15 +60,17 @@ def _expanded(schema: Json, root: JsonObject, room: int) -> Json:
 def plain(schema: Json, root: JsonObject) -> JsonObject:
     """One level of a schema, with its reference followed and `null` set aside as `x-nullable`."""
     found = dict(schema) if isinstance(schema, dict) else {}
-    for _ in range(8):
+    for _ in range(_MOST_MERGED):
         either = next((key for key in ("anyOf", "oneOf", "allOf") if isinstance(found.get(key), list)), "")
         choices = [one for one in found.get(either, ()) if one != {"type": "null"}]
         if isinstance(reference := found.pop("$ref", None), str):
-            target = root.get("$defs", {}).get(reference.removeprefix("#/$defs/"))
-            found = {**(target if isinstance(target, dict) else {}), **found}
+            found = merged(_pointed_at(reference, root), found)
         elif len(choices) == 1 and isinstance(choices[0], dict):
             nullable = {"x-nullable": True} if len(found.pop(either)) > 1 else {}
-            found = {**choices[0], **found, **nullable}
+            found = merged(choices[0], found) | nullable
+        elif found.get("allOf"):
+            first, *others = found.pop("allOf")
+            found = merged(first, found | ({"allOf": others} if others else {}))
         else:
             break
     if isinstance(patterns := found.pop("patternProperties", None), dict) and len(patterns) == 1:
@@ -63,6 +78,34 @@ def plain(schema: Json, root: JsonObject) -> JsonObject:
     if isinstance(types := found.get("type"), list) and len(real := [t for t in types if t != "null"]) == 1:
         found |= {"type": real[0], "x-nullable": len(types) > 1}
     return found
+
+
+def merged(base: Json, more: JsonObject) -> JsonObject:
+    """One schema that asks for what both do, as far as a form cares. Otherwise `more` wins."""
+    if not isinstance(base, dict):
+        return more
+    found = {**base, **more}
+    if "properties" in base and "properties" in more:
+        mine = base["properties"]
+        added = {
+            name: merged(mine.get(name), one)
+            for name, one in more["properties"].items()
+            if isinstance(one, dict)
+        }
+        found["properties"] = {**mine, **more["properties"], **added}
+    for key in ("required", "allOf"):
+        if key in base and key in more:
+            found[key] = [*base[key], *more[key]]
+    return found
+
+
+def _pointed_at(reference: str, root: JsonObject) -> Json:
+    start, *steps = unquote(reference).split("/")
+    target: Json = root if start == "#" else None
+    for step in steps:
+        holder = {str(n): one for n, one in enumerate(target)} if isinstance(target, list) else target
+        target = holder.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(holder, dict) else None
+    return target
 
 
 def tuned(schema: JsonObject, changes: Mapping[str, JsonObject]) -> JsonObject:

@@ -7,7 +7,7 @@ from cryptography.exceptions import InvalidTag
 from connectors import Json
 from connectors.secrets import STORED
 from reach_admin import keyring
-from reach_admin.console.schemaforms.controls import MISSING, Control, Place, Reading, Texts
+from reach_admin.console.schemaforms.controls import MISSING, Control, Filling, Place, Reading, Texts
 from reach_admin.errors import Unavailable
 
 _CARRIED = "secret typed into a form"
@@ -24,7 +24,8 @@ class SecretControl(Control):
         removable = {} if self.required or self.in_map else {"none": "None"}
         return {**typed, "env": "Environment variable", "file": "File", **removable}
 
-    def fill(self, value: Json, name: str, texts: Texts) -> None:
+    def fill(self, value: Json, name: str, filling: Filling) -> None:
+        texts = filling.texts
         source, text = "value", value if isinstance(value, str) else ""
         if value == STORED:
             source, texts[f"{name}.kept"] = "secret" if self.in_map else "value", ["stored"]

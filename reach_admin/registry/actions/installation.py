@@ -7,10 +7,10 @@ from django.db import transaction
 from connectors import HostAccess, JsonObject
 from reach_admin import keyring
 from reach_admin.audit.policy import Checkpoints
-from reach_admin.errors import Invalid, Problem
+from reach_admin.errors import Conflict, Invalid, Problem
 from reach_admin.people.actor import Actor
 from reach_admin.registry import checks
-from reach_admin.registry.changes import Change, check_revision
+from reach_admin.registry.changes import Change
 from reach_admin.registry.installation import Channel, InstallationSpec
 from reach_admin.registry.models import Installation
 from reach_admin.registry.validation import public, revealed, validate, with_stored_secrets
@@ -27,7 +27,9 @@ def save_settings(
     """Without `prune`, sections and notification channels that are not named are kept."""
     actor.require("admin")
     row = Installation.locked()
-    check_revision(row.revision, revision)
+    # Unlike a connector, the settings exist at revision 0.
+    if revision not in (None, row.revision):
+        raise Conflict("Someone else has changed the settings since you opened them.")
     stored = row.unsealed()
     given = with_stored_secrets(sections, stored)
     if not prune:

@@ -52,7 +52,7 @@ def loosely(path: str) -> list[str]:
     """The segments as the most forgiving server would read them. Only refusals compare this form."""
     if _PLAIN.fullmatch(path):
         return path[1:].lower().split("/")
-    text = normalised("NFKC", unquote(path)).upper().casefold().replace("\\", "/")
+    text = normalised("NFKC", unquote(unquote(path))).upper().casefold().replace("\\", "/")
     segments = (segment.partition(";")[0].strip().rstrip(". ") for segment in text.split("/"))
     return [segment for segment in segments if segment]
 

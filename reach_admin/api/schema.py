@@ -4,13 +4,11 @@ from functools import cache
 from http import HTTPStatus
 from typing import Any
 
-from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 from drf_spectacular.contrib.pydantic import PydanticExtension
 from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.plumbing import ResolvedComponent
-from drf_spectacular.settings import patched_settings
 
 from connectors import JsonObject, jsontext
 from reach_admin.api.replies.calls import FAILURES
@@ -75,9 +73,7 @@ def _sharpen(method: str, operation: JsonObject) -> None:
 @cache
 def _document() -> bytes:
     """Anyone may ask for it, and it is slow to make."""
-    # The library's hook would give each list of choices a made-up name.
-    with patched_settings({"POSTPROCESSING_HOOKS": [], "SERVERS": [{"url": settings.PUBLIC_URL or "/"}]}):
-        document = SchemaGenerator().get_schema(public=True)  # type: ignore[no-untyped-call]
+    document = SchemaGenerator().get_schema(public=True)  # type: ignore[no-untyped-call]
     for methods in document["paths"].values():
         for method, operation in methods.items():
             _sharpen(method, operation)

@@ -64,7 +64,9 @@ def test_a_path_never_leaves_its_prefix_or_enters_a_forbidden_one(text):
                 assert name != "note" or segments[2:] == ["text"]
 
 
-@pytest.mark.parametrize(("name", "value"), [("note", ";"), ("file", "a/;b"), ("file", "private\\a")])
+@pytest.mark.parametrize(
+    ("name", "value"), [("note", ";"), ("file", "a/;b"), ("file", "private\\a"), ("file", "priv%61te")]
+)
 def test_an_argument_that_a_lax_server_would_route_elsewhere_is_refused(name, value):
     with pytest.raises(REFUSED):
         prepare(HTTP, name, {"id": value})

@@ -16,7 +16,6 @@ from rest_framework.views import APIView
 
 from connectors import JsonObject
 from reach_admin.api.replies.base import AdminError
-from reach_admin.api.replies.base import Page as Page
 from reach_admin.errors import Invalid, NotAllowed
 from reach_admin.gateway.ask import check_values
 from reach_admin.jobs.outcomes import Failure

@@ -55,10 +55,6 @@ def downloads(*formats: str) -> dict[tuple[int, str], type]:
     return {(200, export.CONTENT_TYPES[one].partition(";")[0]): bytes for one in formats}
 
 
-def parameters(*models: type[BaseModel]) -> list[type[BaseModel]]:
-    return list(models)
-
-
 class RecordView(AdminView):
     roles = READERS
 

@@ -51,7 +51,10 @@ def _check_depth(value: Json) -> None:
 
 
 def _exact_fraction(text: str) -> float | Decimal:
-    if not (rounded := float(text)) and "e" in text.lower():
+    rounded = float(text)
+    if orjson.dumps(rounded).decode() == text:
+        return rounded  # As nearly every float is written, and at a third of the cost of the test below.
+    if not rounded and "e" in text.lower():
         return rounded  # Its exponent may be past what a Decimal holds.
     exact = Decimal(text)
     return rounded if Decimal(repr(rounded)) == exact else exact

@@ -37,9 +37,12 @@ class Secret:
             return os.environ[self.reference]
         if self.source == "file":
             try:
-                return host.path(self.reference).read_text("utf-8-sig").strip()
+                text = host.path(self.reference).read_text("utf-8-sig").strip()
             except (OSError, UnicodeDecodeError):
                 raise Misconfigured(f"The secret file {self.reference} cannot be read as text.") from None
+            if not text:
+                raise Misconfigured(f"The secret file {self.reference} is empty.")
+            return text
         return self.reference
 
     def hidden_texts(self, host: Host) -> list[str]:

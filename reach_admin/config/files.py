@@ -1,8 +1,14 @@
 """The configuration as text."""
 
-import yaml
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain
 
-from connectors import Json, JsonObject
+import yaml
+from yaml.representer import SafeRepresenter
+from yaml.resolver import Resolver
+
+from connectors import Json, JsonObject, jsontext
 from reach_admin.errors import Invalid
 from reach_admin.registry import documents
 
@@ -14,24 +20,42 @@ def read(data: bytes) -> JsonObject:
         document = documents.parse(data, limit=LARGEST, unique_keys=True)
     except ValueError as error:
         raise Invalid(str(error)) from None
+    if document is None:
+        raise Invalid("the configuration is empty")
+    if b"\\u0000" in jsontext.dumps(document).replace(b"\\\\", b""):
+        raise Invalid("a name or a value holds a NUL character, which cannot be stored")
     if not isinstance(document, dict):
         raise Invalid("the configuration must be a mapping, with sections such as `connectors` and `agents`")
     return document
 
 
-class _Dumper(yaml.CSafeDumper):
-    def ignore_aliases(self, data: Json) -> bool:
-        return True
-
-
-def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
-    # PyYAML quotes by YAML 1.1, which would leave bare some texts that 1.2 reads as numbers, such as 1e3.
-    quoted = text[:1].isdigit() or text[:1] in ("+", "-", ".")
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style="'" if quoted else None)
-
-
-_Dumper.add_representer(str, _represent_text)
-
-
 def write(document: Json) -> str:
-    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
+    """As a stream of events: `yaml.dump` first builds an object for every value, at four times the cost."""
+    start = (yaml.StreamStartEvent(), yaml.DocumentStartEvent())
+    events = chain(start, _events(document), (yaml.DocumentEndEvent(), yaml.StreamEndEvent()))
+    return str(yaml.emit(events, Dumper=yaml.CSafeDumper, allow_unicode=True, width=110))
+
+
+def _events(value: Json) -> Iterator[yaml.Event]:
+    if isinstance(value, dict):
+        yield yaml.MappingStartEvent(None, None, True)
+        for name, item in value.items():
+            yield _scalar(name)
+            yield from _events(item)
+        yield yaml.MappingEndEvent()
+    elif isinstance(value, list | tuple):
+        yield yaml.SequenceStartEvent(None, None, True)
+        for item in value:
+            yield from _events(item)
+        yield yaml.SequenceEndEvent()
+    else:
+        yield _scalar(value)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _scalar(value: Json) -> yaml.Event:
+    node, is_text = SafeRepresenter().represent_data(value), isinstance(value, str)
+    may_be_bare = node.tag == Resolver().resolve(yaml.ScalarNode, node.value, (True, False))
+    # PyYAML quotes by YAML 1.1, which would leave bare some texts that 1.2 reads as numbers, such as 1e3.
+    quoted = is_text and (value[:1].isdigit() or value[:1] in ("+", "-", "."))
+    return yaml.ScalarEvent(None, node.tag, (may_be_bare, is_text), node.value, style="'" if quoted else None)

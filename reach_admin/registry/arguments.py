@@ -32,7 +32,9 @@ class ArgumentSchema:
             if self._is_metered:
                 self._validator = _compiled(metering.metered(self.schema), {metering.KEYWORD: metering.Meter})
         except (ValueError, jsonschema_rs.ReferencingError) as error:
-            raise ValueError(f"not a usable JSON Schema: {str(error).splitlines()[0]}") from None
+            place = ".".join(map(str, getattr(error, "instance_path", ())))
+            cause = f"{place and f'at {place}, '}{str(error).splitlines()[0]}"
+            raise ValueError(f"not a usable JSON Schema: {cause}") from None
 
     def canonical(self, payload: JsonObject) -> JsonObject:
         """With defaults filled in, and 42.0 written 42 where an integer is asked for."""

@@ -18,11 +18,13 @@ from connectors.jsontext import Json
 MAX_DEPTH = 128
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 _REPEATED = "this key appears twice in the same mapping"
+_NOT_A_SPACE = "this is a no-break or full-width space, as web pages have; type an ordinary one"
 _ALIAS_GROWTH = 10
 _ALIAS_ALLOWANCE = 4_000_000
 _NODE_WEIGHT = 8
 
 _JSON_START = re.compile(r'\s*(?:\[\s*)*\{\s*(?:"|/[/*])')
+_ODD_SPACE = re.compile(r"^ *(?:-|[\w$-]+:)?[\xa0\u3000]", re.MULTILINE)
 _NUMBER = re.compile(
     r"(?P<int>[-+]?(?:0|[1-9][0-9]{0,999})|0x[0-9a-fA-F]{1,800}|0o[0-7]{1,999})"
     r"|[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
@@ -119,6 +121,9 @@ def _yaml(text: str, unique_keys: bool, parser: Any = yaml.CBaseLoader) -> Json:
         cause = re.sub(r""", but (found|got) .*| ('.*'|".*")(?= that)""", "", cause)
         if "cannot start any token" in cause:
             cause = "nothing may start with this character; indent with spaces, and quote @, % or `"
+        # The parser notices one only on the next line.
+        if (odd := _ODD_SPACE.search(text)) and mark and 0 <= mark.line - text.count("\n", 0, odd.end()) <= 1:
+            raise _after(text[: odd.end() - 1], _NOT_A_SPACE) from None
         raise _at(mark.line + 1 if mark else 1, mark.column + 1 if mark else 1, cause) from None
     except yaml.reader.ReaderError:
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
@@ -174,6 +179,8 @@ class _Builder:
         top = self._stack[-1]
         typed = _is_typed(event.tag) if event.tag else event.implicit[0]
         if top.key is _NO_KEY and type(top.value) is dict:
+            if typed and not text.isascii() and _ODD_SPACE.search(text):
+                raise ValueError(_NOT_A_SPACE)
             value = _MERGE if typed and text == "<<" else text
         elif typed:
             value = _typed(text)

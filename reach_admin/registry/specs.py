@@ -9,8 +9,9 @@ from connectors import JsonObject, Model, selectors
 from connectors.base import Effect
 
 DAY = 86400
-Name = Annotated[str, StringConstraints(pattern=r"^\w[\w-]{0,63}$")]
-OperationName = Annotated[str, StringConstraints(pattern=r"^[\w-][\w.-]{0,127}$")]
+# Bounding a Unicode class inside the pattern would compile it to several MiB.
+Name = Annotated[str, StringConstraints(pattern=r"^\w[\w-]*$", max_length=64)]
+OperationName = Annotated[str, StringConstraints(pattern=r"^[\w-][\w.-]*$", max_length=128)]
 Mode = Literal["live", "dry_run", "paused"]
 Route = Literal["direct", "queue", "auto"]
 

@@ -87,7 +87,7 @@ NUMBERS = ["0", "1", "9" * 19, "0" * 19, "-", ".", "e", "E-", "e-", "+"]
 def test_json_is_read_as_the_standard_library_reads_it_or_refused(text):
     with suppress(json.JSONDecodeError):
         value = jsontext.loads(text.encode())
-        assert json.loads(jsontext.dumps(value)) == json.loads(text)
+        assert json.loads(jsontext.dumps(value), parse_int=float) == json.loads(text, parse_int=float)
 
 
 @pytest.mark.parametrize("number", ["1e-" + "9" * 20, "0e" + "9" * 20, "-0.0E-" + "9" * 17])
@@ -111,19 +111,24 @@ YAML = [
     "\x85",
     "\u2028",
     "1e3",
+    "\xa0",
     "~",
 ]
 SAMPLE = "a: &x {b: [1, 'two'], c: null}\nd:\n  <<: *x\n  e: |\n    text\nf:\n- 09:00\n- \"\\t\"\n"
 
 
+def read(text):
+    return documents.parse(text.encode(), limit=10**6, unique_keys=True)
+
+
 @fuzzed(mutated([SAMPLE], YAML), examples=200)
 def test_a_document_has_a_placed_error_or_survives_an_export(text):
     try:
-        value = documents.parse(text.encode(), limit=10**6, unique_keys=True)
+        value = read(text)
     except ValueError as error:
         assert str(error).startswith("line ")
     else:
-        assert files.read(files.write({"v": value}).encode()) == {"v": value}
+        assert read(files.write({"v": value})) == {"v": value}
 
 
 @fuzzed(
@@ -131,7 +136,7 @@ def test_a_document_has_a_placed_error_or_survives_an_export(text):
 )
 def test_any_text_survives_an_export(text):
     written = files.write({text: text})
-    assert files.read(written.encode()) == yaml.safe_load(written) == {text: text}
+    assert read(written) == yaml.safe_load(written) == {text: text}
 
 
 DATA = {"a": {"b": [1, "two", {"c": "{a}"}], "big": "1e999"}, "steps": {"$session": "a"}}

@@ -1,6 +1,7 @@
 """The keywords of one schema that hold no other schema, in JSON Schema 2020-12's terms."""
 
 import json
+import math
 from contextlib import suppress
 from functools import lru_cache
 
@@ -47,7 +48,9 @@ def constraints(schema: JsonObject) -> JsonObject:
     if types := types_of(schema):
         found["type"] = types if types[1:] else types[0]
     for key, value in schema.items():
-        number = type(value) in (int, float)
+        if key in _COUNTS or key in _BOUNDS or key == "multipleOf":
+            value = typed(value, ["number"])
+        number = type(value) is int or (type(value) is float and math.isfinite(value))
         if key in _COUNTS and number and 0 <= value < 2**53:
             found[key] = int(value)
         elif (key in _BOUNDS and number) or (key == "multipleOf" and number and value > 0):

@@ -7,7 +7,15 @@ from typing import Annotated, Any, Literal, Self, get_args
 from uuid import UUID
 
 from django.utils.datastructures import MultiValueDict
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 from reach_admin.errors import Invalid, Problem
 
@@ -41,14 +49,18 @@ def _spelt_out(value: Any) -> Any:
     return _OFFSET_AFTER_A_SPACE.sub(r"\1+\2", value)
 
 
-def _aware(moment: datetime) -> datetime:
+def _aware(value: Any, parse: ValidatorFunctionWrapHandler) -> datetime:
+    try:
+        moment: datetime = parse(_spelt_out(value))
+    except ValidationError:
+        raise ValueError("give a time ago such as 24h, or a date such as 2027-03-01") from None
     if not 1 < moment.year < 9999:
         raise ValueError("the year is out of range")
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 _Ago = Annotated[str, Field(pattern=f"^{_AGO.pattern}$")]
-Moment = Annotated[datetime, BeforeValidator(_spelt_out, datetime | _Ago), AfterValidator(_aware)]
+Moment = Annotated[datetime, WrapValidator(_aware, datetime | _Ago)]
 """ISO 8601 (UTC unless it says otherwise), Unix seconds, or a time ago such as 15m, 24h or 7d."""
 Text = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]
 _Listed = BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)
@@ -67,7 +79,9 @@ class Query(BaseModel):
         try:
             return cls.model_validate({name: value for name, value in values.items() if value != ""})
         except ValidationError as error:
-            raise Invalid(*(Problem(one["loc"][:1], one["msg"]) for one in error.errors())) from None
+            raise Invalid(
+                *(Problem(one["loc"][:1], one["msg"].removeprefix("Value error, ")) for one in error.errors())
+            ) from None
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_defaults=True)

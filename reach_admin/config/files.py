@@ -52,10 +52,15 @@ def _events(value: Json) -> Iterator[yaml.Event]:
         yield _scalar(value)
 
 
+def _has_odd_space(text: str) -> bool:
+    """Unquoted, it may be refused as a slip of the keyboard."""
+    return "\xa0" in text or "\u3000" in text
+
+
 @lru_cache(maxsize=1024, typed=True)
 def _scalar(value: Json) -> yaml.Event:
     node, is_text = SafeRepresenter().represent_data(value), isinstance(value, str)
     may_be_bare = node.tag == Resolver().resolve(yaml.ScalarNode, node.value, (True, False))
     # PyYAML quotes by YAML 1.1, which would leave bare some texts that 1.2 reads as numbers, such as 1e3.
-    quoted = is_text and (value[:1].isdigit() or value[:1] in ("+", "-", "."))
+    quoted = is_text and (value[:1].isdigit() or value[:1] in ("+", "-", ".") or _has_odd_space(value))
     return yaml.ScalarEvent(None, node.tag, (may_be_bare, is_text), node.value, style="'" if quoted else None)

@@ -4,8 +4,10 @@ import json
 import re
 from html import unescape
 
+from django.utils import timezone
 from playwright.sync_api import expect
 
+from reach_admin.access.models import Key
 from reach_admin.access.specs import DAYS
 from tests.support.browser import confirm
 from tests.support.forms import fields
@@ -125,3 +127,12 @@ def test_a_teams_admin_cannot_grant_another_teams_connector(gateway, shop, web):
     assert made.agent.name not in client.get("/agents").text
     assert client.get(f"/agents/{made.agent.name}").status_code == 404
     assert client.post(f"/agents/{own.name}/keys/{made.agent.token[:12]}/revoke").status_code == 404
+
+
+def test_an_old_key_that_works_is_listed_however_many_have_ended_since(gateway, web):
+    agent = gateway.agent()
+    Key.objects.bulk_create(
+        Key(prefix=unique("k")[:12], digest=unique("digest"), agent_id=agent.name, revoked_at=timezone.now())
+        for _ in range(60)
+    )
+    assert f"/keys/{agent.token[:12]}/revoke" in web(gateway.admin).get(f"/agents/{agent.name}").text

@@ -383,6 +383,7 @@ def test_another_team_sees_and_changes_nothing(gateway, upstream, web):
     for tab in ("", "/operations", "/operations/refund", "/source", "/rollout"):
         assert stranger.get(f"/connectors/{name}{tab}").status_code == 404
         assert auditor.get(f"/connectors/{name}{tab}").status_code == 200
+    assert "<strong>amount</strong>" in auditor.get(f"/connectors/{name}/operations/refund").text
     for tab in ("operations", "operations/refund", "rollout", "settings", "pause", "delete"):
         assert stranger.post(f"/connectors/{name}/{tab}").status_code == 404
         assert auditor.post(f"/connectors/{name}/{tab}").status_code == 403

@@ -1,4 +1,5 @@
 import pytest
+from django.db import transaction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -6,11 +7,15 @@ from connectors.http.settings import HttpSettings
 from connectors.kinds import driver_class, kinds
 from reach_admin.access.specs import AgentSpec
 from reach_admin.console.schemaforms import SchemaForm, schema_of
-from reach_admin.errors import Invalid
+from reach_admin.errors import Conflict, Invalid
+from reach_admin.people.actor import Actor
+from reach_admin.people.models import User
+from reach_admin.registry.actions.installation import save_settings
 from reach_admin.registry.installation import InstallationSpec
+from reach_admin.registry.models import Installation
 from reach_admin.registry.specs import OperationSpec
 from reach_admin.registry.validation import validate
-from tests.support.forms import posted
+from tests.support.forms import fields, posted
 
 HTTP = schema_of(HttpSettings)
 STORED = {
@@ -95,3 +100,23 @@ def test_whatever_is_not_touched_is_not_changed(description, tags, payload):
     initial = {"description": description, "tags": tags, "preview": {"operation": "x", "payload": payload}}
     changed = submitted(schema_of(OperationSpec), initial, {"f.summary": "Mine"}).document()
     assert changed == {**initial, "summary": "Mine"}
+
+
+def test_a_stale_first_save_of_the_settings_names_its_cause(gateway, web):
+    client, path = web(gateway.admin), "/settings/edit/sessions"
+    revision = int(fields(client.get(path).text)["revision"][0])
+    with transaction.atomic():
+        Installation.objects.update(revision=revision + 1)
+        with pytest.raises(Conflict, match="Someone else has changed the settings"):
+            save_settings(
+                Actor.of(User.objects.get(username=gateway.admin.name)), {}, prune=False, revision=0
+            )
+        transaction.set_rollback(True)
+    late = client.post(
+        path, data=fields(client.get(path).text, {"revision": str(revision + 1), "f.sessions.ttl": "77"})
+    )
+    assert (late.status_code, "Someone else has changed" in late.text, 'value="77"' in late.text) == (
+        409,
+        True,
+        True,
+    )

@@ -31,7 +31,8 @@ _VERDICTS = {
 def matrix(request: Request) -> HttpResponse:
     snapshot, sought = current_snapshot(), request.GET.get("q", "").strip()
     listings = within_reach(snapshot, request.actor, None)
-    context = {"tab": "matrix", "listings": listings, "sought": sought}
+    operation = request.GET.get("operation", "").strip()
+    context = {"tab": "matrix", "listings": listings, "sought": sought, "operation": operation}
     if not listings:
         return show(request, "agents/matrix.html", context)
     listing = next((one for one in listings if one.name == request.GET.get("connector")), listings[0])
@@ -41,7 +42,10 @@ def matrix(request: Request) -> HttpResponse:
         if sought.casefold() in user.caller.name.casefold()
     ]
     columns = paged(request, users, AGENTS_ACROSS, "agents")
-    rows = paged(request, list(listing.tools.values()) if tools_of(listing) else [], OPERATIONS_DOWN)
+    tools = listing.tools.values() if tools_of(listing) else ()
+    rows = paged(
+        request, [one for one in tools if operation.casefold() in one.name.casefold()], OPERATIONS_DOWN
+    )
     checks = [(reverse("check_call", args=[user.caller.name]), user) for user in columns]
     cells = [(tool, [(url, user.access(tool)) for url, user in checks]) for tool in rows]
     return show(

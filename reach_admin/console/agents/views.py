@@ -26,6 +26,7 @@ from reach_admin.gateway.monitoring.notifications.actions import send_callback_t
 from reach_admin.people.actor import READERS, Actor
 
 USE_COUNTED_FOR = timedelta(days=30)
+MOST_ENDED_KEYS = 10
 
 
 @page(*READERS)
@@ -54,13 +55,20 @@ def agent(request: Request, name: str) -> HttpResponse:
     tools = sorted(viewed.snapshot.offered_to(caller, None), key=lambda tool: -used.get(tool.full_name, 0))
     rows = paged(request, tools, 25)
     context = {
-        "keys": Key.objects.filter(agent=name)[:50],
+        "keys": _keys(name),
         "rows": rows,
         "shown": [
             (tool, access(tool, caller.team, caller.rules), used.get(tool.full_name, 0)) for tool in rows
         ],
     }
     return viewed.show("overview", "agent", context)
+
+
+def _keys(agent: str) -> list[Key]:
+    """Every key that works, however old, or it could not be revoked here. Then the latest others."""
+    own = Key.objects.filter(agent=agent)
+    ended = Q(revoked_at__isnull=False) | Q(expires_at__lte=timezone.now())
+    return [*own.exclude(ended), *own.filter(ended)[:MOST_ENDED_KEYS]]
 
 
 def _settings_schema(actor: Actor, team: str | None) -> JsonObject:

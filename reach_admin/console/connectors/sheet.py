@@ -153,7 +153,12 @@ def settings(request: Request, name: str) -> HttpResponse:
 
     if editor.saved_item("connectors", name, without_dropped_builtins):
         return go(request, "connector", name)
-    return viewed.show("settings", "settings", {"editor": editor}, editor.status)
+    return viewed.show(
+        "settings",
+        "settings",
+        {"editor": editor, "may_remove": request.actor.has("admin", team=viewed.listing.team)},
+        editor.status,
+    )
 
 
 @page("admin")

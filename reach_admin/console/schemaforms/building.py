@@ -12,7 +12,6 @@ from reach_admin.console.schemaforms.controls import (
     Number,
     Switch,
     Text,
-    Verbatim,
 )
 from reach_admin.console.schemaforms.parts import Part, Through
 from reach_admin.console.schemaforms.schemas import plain
@@ -22,9 +21,8 @@ _SPELLINGS = {
     word.lower(): word for word in ("URL", "TLS", "CA", "ID", "SQL", "MCP", "TTL", "API", "JWT", "HMAC")
 }
 _SPELLINGS |= {"oauth2": "OAuth 2", "auth": "authentication", "rps": "calls a second", "params": "parameters"}
-_ANY = any_value()
-_YES_AND_NO = {"true": "Yes", "false": "No"}
-_MOST_BOXES = 12
+ANY = any_value()
+YES_AND_NO = {"true": "Yes", "false": "No"}
 
 
 def humanised(name: str) -> str:
@@ -85,13 +83,13 @@ class Builder:
             return self._boolean(schema, label, required)
         if single := self._single(schema):
             return single(schema, label, required)
-        if len(shapes := schema.get("anyOf") or schema.get("oneOf") or ()) > 1:
+        if len(alike := schema.get("anyOf") or schema.get("oneOf") or ()) > 1:
             # They differ only in their limits, so the first will do.
-            first = {key: one for key, one in self._plain(shapes[0]).items() if key not in ("anyOf", "oneOf")}
+            first = {key: one for key, one in self._plain(alike[0]).items() if key not in ("anyOf", "oneOf")}
             rest = {key: one for key, one in schema.items() if key not in ("anyOf", "oneOf")}
             return self._chosen({**first, **rest}, label, required)
         said = {key: one for key, one in schema.items() if key in ("description", "x-for", "x-when")}
-        return self._union({**said, **_ANY}, label, required, _ANY["anyOf"])
+        return self._union({**said, **ANY}, label, required, ANY["anyOf"])
 
     def _single(self, schema: JsonObject) -> type[Control] | None:
         if schema.get("format") == "secret":
@@ -105,7 +103,7 @@ class Builder:
     def _boolean(self, schema: JsonObject, label: str, required: bool) -> Control:
         if isinstance(schema.get("default"), bool):
             return Switch(schema, label, required)
-        return self._choice({"x-labels": _YES_AND_NO, **schema}, label, required, [True, False])
+        return self._choice({"x-labels": YES_AND_NO, **schema}, label, required, [True, False])
 
     def _group(self, schema: JsonObject, label: str, required: bool, tag: str | None = None) -> Group:
         def children() -> dict[str, Control]:
@@ -165,76 +163,3 @@ class Builder:
 
     def _variant(self, control: Control) -> Control:
         return self._wrapped(control, "bare")
-
-
-class ArgumentsBuilder(Builder):
-    """For an operation's arguments. Their schema may come from a stranger: it has no say in layout, and
-    as it can be endless, every container is a part."""
-
-    text = Verbatim
-
-    def root(self) -> Control:
-        found = {"type": "object", **self._plain(self._root), "x-preset": True}
-        if not found.keys() & {"additionalProperties", "unevaluatedProperties", "anyOf", "oneOf"}:
-            found = {"properties": {}, "additionalProperties": False, **found}
-        return self._chosen(found, "Arguments", True)
-
-    def _plain(self, schema: Json) -> JsonObject:
-        if schema is _ANY:
-            return _ANY
-        found = super()._plain(schema)
-        return {key: value for key, value in found.items() if key[:2] != "x-" or key == "x-nullable"}
-
-    def _label(self, schema: JsonObject, name: str) -> str:
-        return name
-
-    def _wrapped(self, control: Control, style: str, *, eager: bool = True) -> Control:
-        if not isinstance(control, Group | Rows):
-            return control
-        if "x-part" in control.schema:
-            return super()._wrapped(control, style)
-        is_light = (
-            type(control) is Rows and self._single(self._plain(control.schema.get("items"))) is not None
-        )
-        return Part(control, style, eager=is_light or (eager and control.required), stand_in=self._anything())
-
-    def _variant(self, control: Control) -> Control:
-        return self._wrapped(control, "bare", eager=False)
-
-    def _anything(self) -> Control:
-        return self.control(_ANY, None, required=True)
-
-    def _single(self, schema: JsonObject) -> type[Control] | None:
-        return super()._single({"type": schema.get("type")})
-
-    def _choice(self, schema: JsonObject, label: str, required: bool, values: list[Json]) -> Control:
-        """A default is only mentioned, so that what was chosen is always sent."""
-        labels = dict(schema.get("x-labels", {}))
-        if (default := schema.get("default")) is not None:
-            labels[""] = f"Its default: {labels.get(text := jsontext.as_text(default), text)}"
-        return Choice({**schema, "default": None, "x-labels": labels}, label, required, values)
-
-    def _boolean(self, schema: JsonObject, label: str, required: bool) -> Control:
-        return self._choice({"x-labels": _YES_AND_NO, **schema}, label, required, [True, False])
-
-    def _group(self, schema: JsonObject, label: str, required: bool, tag: str | None = None) -> Group:
-        group = super()._group(schema, label, required, tag)
-        more = schema.get("additionalProperties", schema.get("unevaluatedProperties", False))
-        others = {"additionalProperties": more, "x-add": "Add another field", "x-closed": more is False}
-        group.others = self._map(others, "Other fields", False)
-        return group
-
-    def _list(self, schema: JsonObject, label: str, required: bool) -> Control:
-        values = values_of(self._plain(schema.get("items")))
-        if 0 < len(values) <= _MOST_BOXES and "prefixItems" not in schema:
-            return Choices(schema, label, required, values)
-        return self._rows({"x-add": "Add an item", **schema}, label, required)
-
-    def _map(self, schema: JsonObject, label: str, required: bool) -> Map:
-        return super()._map({"x-add": "Add a field", **schema}, label, required)
-
-    def _union(self, schema: JsonObject, label: str, required: bool, shapes: list[JsonObject]) -> Control:
-        union = super()._union(schema, label, required, shapes)
-        if isinstance(union, Union) and "x-beside" not in schema:
-            union.stand_in = self._anything()
-        return union

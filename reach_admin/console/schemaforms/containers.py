@@ -74,7 +74,10 @@ class Group(Control):
         if self.others:
             unnamed = self._unnamed(before)
             kept = self.others.read(reading, f"{name}.*", unnamed, place)
-            values |= dict.fromkeys(unnamed, MISSING) | ({} if kept is MISSING else kept)
+            kept = {} if kept is MISSING else kept
+            values |= dict.fromkeys(unnamed, MISSING) | kept
+            for key in kept.keys() & self.children.keys():
+                reading.problems.append(Problem((*place, key), "this is also among the other fields"))
         reading.names[place] = name
         for key, child in self.children.items():
             if self._applies(child, name, reading.texts):

@@ -13,8 +13,8 @@ from reach_admin.console.schemaforms.secret import conceal
 from reach_admin.console.schemaforms.tags import NOTHING, div, joined, tag
 from reach_admin.errors import ActionError, Invalid, NotFound, Problem
 
-MOST_STEPS = 120
-"""In the name of a control."""
+MOST_STEPS = 96
+"""In the name of a control, of which a nested field takes three. More would overflow the stack."""
 
 
 def posted(request: HttpRequest) -> QueryDict | None:

@@ -200,7 +200,9 @@ class Layout:
         return differs or kept or opened or self._has_error(name)
 
     def _rows(self, rows: Rows, name: str) -> SafeString:
-        written = joined(self.row(rows, f"{name}.{row}", name, row) for row in self._texts.get(name, ()))
+        written = joined(
+            self.row(rows, f"{name}.{row}", name, row) for row in dict.fromkeys(self._texts.get(name, ()))
+        )
         button = {"type": "button", "class": "button small", "data-add-row": self._shared.id_of(rows)}
         add = tag(
             "button",

@@ -1,10 +1,6 @@
 """The form for a shape. It contains itself: its details hold its fields, each with a shape."""
 
-from collections.abc import Iterable
-
-from django.utils.text import Truncator
-
-from connectors import Json, JsonObject, jsontext
+from connectors import Json, JsonObject
 from reach_admin.console.connectors.shapes import keywords
 from reach_admin.console.connectors.shapes.keywords import (
     COMBINED,
@@ -13,49 +9,13 @@ from reach_admin.console.connectors.shapes.keywords import (
     OFFERED_FOR,
     VALUED,
 )
-from reach_admin.console.connectors.shapes.levels import Level
+from reach_admin.console.connectors.shapes.levels import FIELD, ITEM, Level
+from reach_admin.console.connectors.shapes.words import KINDS, gist
 from reach_admin.console.schemaforms.alternatives import TYPES
 from reach_admin.console.schemaforms.parts import Lens
 
-_KINDS = {
-    **{kind: label for kind, label in TYPES.items() if kind != "null"},
-    "named": "Named shape",
-    **COMBINED,
-    "any": "Anything",
-    "null": "Null",
-    "nothing": "Never allowed",
-}
 _DESCRIPTION = {"type": "string", "x-placeholder": "What a model should put here"}
 _DETAILS: JsonObject = {}
-
-
-def gist(more: JsonObject) -> str:
-    """A shape's details in a few words."""
-    said = [_few(one.name for one in more["fields"])] if more.get("fields") else []
-    said += [f"{len(more['shapes'])} shapes"] if "shapes" in more else []
-    if "items" in more:
-        said.append(f"each item: {kind_in_words(_ITEM.to_form(more['items']))}")
-    said += [f"or {TYPES[kind].lower()}" for kind in more.get("also", ())]
-    for key, value in more.items():
-        if key in LIMITS or key.partition("_")[0] in VALUED:
-            said.append(
-                f"{_DETAILS[key]['title'].lower()}: {_few(value if key.startswith('enum') else [value])}"
-            )
-    return " · ".join([*said, *more.get("other", ())])
-
-
-def kind_in_words(shown: JsonObject) -> str:
-    return str(shown.get("named") or _KINDS[shown["type"]])
-
-
-def _few(values: Iterable[Json]) -> str:
-    return Truncator(", ".join(map(jsontext.as_text, values))).chars(60)
-
-
-def outline(arguments: JsonObject) -> list[JsonObject]:
-    """Each argument in words, for those who only read."""
-    shown = map(_FIELD.entry_to_form, _FIELD.to_form(arguments)["more"].get("fields", ()))
-    return [{**one, "kind": kind_in_words(one), "gist": gist(one.get("more", {}))} for one in shown]
 
 
 def _more(**layout: Json) -> JsonObject:
@@ -69,7 +29,7 @@ _IN_PLACE = _more(**{"x-part": "bare"})
 
 def _head(level: Level) -> JsonObject:
     return {
-        "type": {"title": "Type", "enum": list(_KINDS), "default": level.starts_as, "x-labels": _KINDS},
+        "type": {"title": "Type", "enum": list(KINDS), "default": level.starts_as, "x-labels": KINDS},
         "named": {
             "title": "Named shape",
             "type": "string",
@@ -113,16 +73,15 @@ def _offered(details: JsonObject, table: dict[str, tuple[str, ...]]) -> JsonObje
     }
 
 
-_FIELD, _ITEM = Level("string"), Level("any")
 _DETAILS |= _offered(
     {
-        "fields": _rows("Fields", "Add a field", _FIELD, are_fields=True),
-        "items": {**_nameless(_ITEM, _IN_PLACE), "title": "Each item", "x-open": True},
+        "fields": _rows("Fields", "Add a field", FIELD, are_fields=True),
+        "items": {**_nameless(ITEM, _IN_PLACE), "title": "Each item", "x-open": True},
         "how": {"title": "It must also be", "enum": list(COMBINED), "default": "anyOf", "x-labels": COMBINED},
         "shapes": {
             "title": "Shapes",
             "type": "array",
-            "items": _nameless(_FIELD, _DRILLED, keeps_blank=True),
+            "items": _nameless(FIELD, _DRILLED, keeps_blank=True),
             "x-add": "Add a shape",
         },
         **{f"{keyword}_{sort}": _valued(keyword, sort) for keyword in VALUED for sort in keywords.SORTS},
@@ -137,7 +96,7 @@ _DETAILS |= _offered(
                 "shaped": "Accepted with this shape",
             },
         },
-        "extra_shape": {**_nameless(_ITEM, _IN_PLACE), "title": "", "x-when": {"extra": ["shaped"]}},
+        "extra_shape": {**_nameless(ITEM, _IN_PLACE), "title": "", "x-when": {"extra": ["shaped"]}},
         "required": {"title": "Requires these fields", "type": "array", "items": {"type": "string"}},
         "also": {"title": "Also accepts", "type": "array", "items": {"enum": list(TYPES)}, "x-labels": TYPES},
         "other": {

@@ -52,7 +52,7 @@ class Level:
         types = rest["type"] if isinstance(rest.get("type"), list) else [rest.get("type")]
         if types and all(isinstance(one, str) and one in TYPES for one in types):
             del rest["type"]
-            kind, *also = sorted(types, key=lambda one: one == "null")
+            kind, *also = sorted(map(str, types), key=lambda one: one == "null")
             return kind, also
         if "properties" in rest or (self.is_whole and self.starts_as == "object"):
             return "object", []
@@ -106,6 +106,9 @@ class Level:
         if before is MISSING or rest != self.to_form(schema):
             schema = self.from_form(rest, schema)
         return Entry(entered.get("name"), bool(entered.get("needed")), schema, was)
+
+
+FIELD, ITEM = Level("string"), Level("any")
 
 
 def _with_names(schema: JsonObject, given: JsonObject, old: JsonObject) -> JsonObject:

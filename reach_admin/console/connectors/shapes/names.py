@@ -56,7 +56,7 @@ def renamed(schema: JsonObject, home: str, new_names: Mapping[str | None, str]) 
     ):
         return schema
     # Its parts still belong to the configuration that is in force.
-    schema = jsontext.loads(jsontext.dumps(schema))
+    schema = dict(jsontext.loads(jsontext.dumps(schema)))
     for holder in _holders(schema):
         where, step, rest = _NAMED.findall(holder["$ref"])[0]
         if where == home and _name(step) in moves:

@@ -134,10 +134,11 @@
   });
   document.addEventListener("toggle", ({ target }) => target.open && target.matches(".schemaform :not(.drill)") && refresh(), true);
 
-  let isUnsaved = false;
+  // Leaving asks first while a stored thing has edits that are not saved.
+  let unsaved = null;
   function edited({ target }) {
     if (!target.closest(".schemaform, .treatment")) return;
-    isUnsaved = !!target.closest("form").elements.revision;
+    unsaved = target.closest("form:has([name=revision])");
     for (let fold = target.closest("details"); fold; fold = fold.parentElement.closest("details")) {
       fold.querySelector(":scope > summary > .gist")?.remove();
       if (fold.matches(".drill")) fold.firstElementChild.append(made("span", { className: "gist", textContent: "edited" }));
@@ -146,13 +147,13 @@
   }
   document.addEventListener("input", edited);
   document.addEventListener("change", edited);
-  document.addEventListener("submit", (event) => { isUnsaved &&= event.defaultPrevented; });
-  addEventListener("beforeunload", (event) => isUnsaved && event.preventDefault());
+  document.addEventListener("submit", ({ target }) => { if (target === unsaved) unsaved = null; });
+  addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
 
   // After going back, a browser restores the choices but not what they had uncovered.
   addEventListener("pageshow", () => {
     const error = document.querySelector(".schemaform .error");
-    isUnsaved = !!document.querySelector("form:has([name=revision]) .schemaform > .notice");
+    unsaved = document.querySelector("form:has([name=revision]):has(.schemaform > .notice)");
     show(error?.closest(".drill"));
     error?.scrollIntoView({ block: "center" });
     error?.closest(".field")?.querySelector(CONTROLS)?.focus();

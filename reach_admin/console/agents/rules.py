@@ -55,10 +55,25 @@ def rules_schema(listings: list[Listing]) -> JsonObject:
             "when": {"title": "Condition", "x-placeholder": "always, or payload.amount > 100"},
             "resources": {"x-placeholder": "order:*"},
             "networks": {"x-placeholder": "10.0.0.0/8"},
-            "window": {"title": "Time window"},
-            "window.days": {"default": list(DAYS), "x-labels": {day: day.title() for day in DAYS}},
+            "window": {
+                "title": "Time window",
+                "description": "An end before the start is on the next day.",
+                "x-sentence": "from {start} to {end} in the time zone {timezone}",
+            },
+            "window.days": {
+                "description": "",
+                "default": list(DAYS),
+                "x-labels": {day: day.title() for day in DAYS},
+            },
             "approval": {"title": "Approvers", "x-when": {"action": ["allow", "hold"]}},
-            "budget": {"title": "Daily budget", "x-when": {"action": ["allow"]}},
+            "budget": {
+                "title": "Daily budget",
+                "description": "For each agent. Name an argument to add it up.",
+                "x-when": {"action": ["allow"]},
+                "x-sentence": "at most {limit}{sum} a day in {timezone} and then {over}",
+            },
+            "budget.sum": {"title": "Argument to add up", "x-placeholder": "calls, or amount"},
+            "budget.over": {"title": "Past the limit"},
         },
     )
     said = (

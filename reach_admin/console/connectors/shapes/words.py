@@ -7,7 +7,7 @@ from django.utils.text import Truncator
 from connectors import Json, JsonObject, jsontext
 from reach_admin.console.connectors.shapes.keywords import COMBINED, LIMITS, VALUED
 from reach_admin.console.connectors.shapes.levels import FIELD, ITEM
-from reach_admin.console.schemaforms.alternatives import TYPES
+from reach_admin.console.schemaforms.alternatives import TYPES, values_of
 
 KINDS = {
     **{kind: label for kind, label in TYPES.items() if kind != "null"},
@@ -21,7 +21,13 @@ KINDS = {
 
 def gist(more: JsonObject) -> str:
     """A shape's details in a few words."""
-    said = [_few(one.name for one in more["fields"])] if more.get("fields") else []
+    # A field with one possible value is what tells a shape from its alternatives.
+    fixed = [
+        f"{one.name} is {_few(values)}"
+        for one in more.get("fields", ())
+        if isinstance(one.schema, dict) and len(values := _values(one.schema)) == 1
+    ]
+    said = [*fixed[:1], _few(one.name for one in more["fields"])] if more.get("fields") else []
     said += [f"{len(more['shapes'])} shapes"] if "shapes" in more else []
     if "items" in more:
         said.append(f"each item: {_kind(ITEM.to_form(more['items']))}")
@@ -34,6 +40,10 @@ def gist(more: JsonObject) -> str:
 
 def _kind(shown: JsonObject) -> str:
     return str(shown.get("named") or KINDS[shown["type"]])
+
+
+def _values(schema: JsonObject) -> list[Json]:
+    return values_of(schema) if isinstance(schema.get("enum", []), list) else []
 
 
 def _few(values: Iterable[Json]) -> str:

@@ -72,7 +72,7 @@ def rules_schema(listings: list[Listing]) -> JsonObject:
                 "x-when": {"action": ["allow"]},
                 "x-sentence": "at most {limit}{sum} a day in {timezone} and then {over}",
             },
-            "budget.sum": {"title": "Argument to add up", "x-placeholder": "calls, or amount"},
+            "budget.sum": {"title": "Argument to add up", "x-placeholder": "calls"},
             "budget.over": {"title": "Past the limit"},
         },
     )

@@ -166,6 +166,9 @@ def _restored(text: str, original: str) -> str:
 
 
 class Number(Text):
+    def written(self, value: Json) -> str:
+        return super().written(value).removesuffix(".0")
+
     def fit(self, value: Json) -> Fit:
         return Fit.FULLY if type(value) in (int, float, Decimal) else Fit.NOT
 

@@ -14,7 +14,7 @@ from reach_admin.console.connectors.shapes.words import KINDS, gist
 from reach_admin.console.schemaforms.alternatives import TYPES
 from reach_admin.console.schemaforms.parts import Lens
 
-_DESCRIPTION = {"type": "string", "x-placeholder": "What a model should put here"}
+_DESCRIPTION = {"type": "string", "x-placeholder": "Description, for a model"}
 _DETAILS: JsonObject = {}
 
 
@@ -76,7 +76,11 @@ def _offered(details: JsonObject, table: dict[str, tuple[str, ...]]) -> JsonObje
 _DETAILS |= _offered(
     {
         "fields": _rows("Fields", "Add a field", FIELD, are_fields=True),
-        "items": {**_nameless(ITEM, _IN_PLACE), "title": "Each item", "x-open": True},
+        "items": {
+            **_nameless(ITEM, _IN_PLACE | {"x-more": "Limits of each item"}),
+            "title": "Each item",
+            "x-open": True,
+        },
         "how": {"title": "It must also be", "enum": list(COMBINED), "default": "anyOf", "x-labels": COMBINED},
         "shapes": {
             "title": "Shapes",

@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Generic, NamedTuple, TypeVar
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import Count, Max, Q, QuerySet, TextField
+from django.db.models.functions import Cast, Collate
 
 from connectors import JsonObject
 from reach_admin.access.decision import Verdict
@@ -148,26 +149,43 @@ def unused_grants(actor: Actor, agent: str, since: datetime | None = None) -> Un
     caller = bench.snapshot.callers.get(agent)
     if caller is None or not Agent.objects.visible_to(actor).filter(name=agent).exists():
         raise NotFound(f"There is no agent '{agent}'.")
-    routes, cut_at = _by_route(
-        _calls(actor, since).filter(agent=agent).exclude(error="forbidden", status="denied")
+    ids = (
+        Call.objects.filter(agent=agent, id__gte=first_id_at(since))
+        .order_by("-id")
+        .values_list("id", flat=True)
     )
+    calls = _calls(actor, since).filter(agent=agent).exclude(error="forbidden", status="denied")
+    if (edge := list(ids[MOST_CALLS - 1 : MOST_CALLS + 1]))[1:]:
+        calls, since = calls.filter(id__gte=edge[0]), arrival_of(edge[0])
+    newest = Max(Collate(Cast("id", TextField()), "C"))
+    groups = list(calls.values_list(*Route._fields).annotate(count=Count("*"), newest=newest))
+    judges = {Route(*group[:3]): Judge(bench, *group[:3]) for group in groups}
     unused = {rule: None for rule in caller.rules if rule.action == "allow"}
-    for route, ids in routes.items():
-        judge = Judge(bench, *route)
-        entries = _entries(ids)
+
+    # Each route's newest call settles most rules, so the others are read only for the rules that are left.
+    routes = {UUID(group[4]): Route(*group[:3]) for group in groups}
+    for latest in _entries(list(routes)):
+        assert latest.call_id
+        _strike_used(unused, judges[routes[latest.call_id]], latest)
+    for route, judge in judges.items():
+        entries = _entries_of(calls.filter(**route._asdict()))
         while any(rule in unused for rule in judge.rules) and (entry := next(entries, None)):
-            try:
-                verdict = judge.verdict(entry)
-                used = verdict.rules if verdict.decision != "deny" else ()
-            except Unknowable:
-                used = judge.rules
-            for rule in used:
-                unused.pop(rule, None)
-    called = {f"{route.connector}.{route.operation}" for route in routes}
+            _strike_used(unused, judge, entry)
+    called = {f"{route.connector}.{route.operation}" for route in judges}
     uncalled = [
         one.full_name for one in bench.snapshot.offered_to(caller, None) if one.full_name not in called
     ]
-    return Unused(cut_at or since, sum(map(len, routes.values())), list(unused), sorted(uncalled))
+    return Unused(since, sum(group[3] for group in groups), list(unused), sorted(uncalled))
+
+
+def _strike_used(unused: dict[Rule, None], judge: Judge, entry: reading.Record) -> None:
+    try:
+        verdict = judge.verdict(entry)
+        used = verdict.rules if verdict.decision != "deny" else ()
+    except Unknowable:
+        used = judge.rules
+    for rule in used:
+        unused.pop(rule, None)
 
 
 def _current() -> snapshot.Snapshot:
@@ -217,6 +235,11 @@ def _by_route(calls: QuerySet[Call]) -> tuple[dict[Route, list[UUID]], datetime 
 def _entries(ids: list[UUID]) -> Iterator[reading.Record]:
     for start in range(0, len(ids), _BATCH):
         yield from reading.first_entries(ids[start : start + _BATCH])
+
+
+def _entries_of(calls: QuerySet[Call]) -> Iterator[reading.Record]:
+    """It makes no query until the first is asked for."""
+    yield from _entries(list(calls.order_by("-id").values_list("id", flat=True)))
 
 
 def _altered(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:

@@ -49,9 +49,9 @@ def _templates(jobs: Sequence[Job]) -> dict[tuple[str, str], str | None]:
     named = Q(pk__in=[])
     for connector, operation in {(job.connector, job.operation) for job in jobs}:
         named |= Q(connector=connector, name=operation)
-    rows = Operation.objects.filter(named, definition__isnull=False)
+    rows = Operation.objects.filter(named)
     return {
-        (one, name): spec.get("summary")
+        (one, name): (spec or {}).get("summary")
         for one, name, spec in rows.values_list("connector", "name", "definition")
     }
 

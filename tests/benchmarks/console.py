@@ -29,6 +29,7 @@ VARIANTS = [
     "/overview?agent=agent-3",
     "/overview?agent=agent-3&range=30d",
     "/overview/connectors?range=30d",
+    "/audit/unused/agent-0",
     "/audit?status=failed,unknown,dead",
     "/agents/agent-3/check?call=shop-3.get_order",
     "/approvals?for=anyone",

@@ -195,7 +195,7 @@ def _summed(rows: QuerySet[Any], by: Sequence[str]) -> dict[tuple[Any, ...], Tot
     for row in rows.values("measure", *by).annotate(sums=_Sums()).values_list(*by, "sums"):
         errors, refused, count, duration, before, after, *buckets = row[-1]
         found[row[:-1]] = Totals(
-            *map(int, (count, errors, refused)), duration, int(before), int(after), list(map(int, buckets))
+            int(count), int(errors), int(refused), duration, int(before), int(after), list(map(int, buckets))
         )
     return found
 

@@ -61,7 +61,7 @@ def test_reads_approves_rejects_and_edits_on_a_phone(gateway, shop, upstream, pa
     page.get_by_role("link", name="Edit").click()
     page.get_by_label("amount").fill("half")
     button(page, "Approve this version").click()
-    expect(page.get_by_text("Enter a number.")).to_be_visible()
+    expect(page.get_by_text("This should be a number")).to_be_visible()
     page.get_by_label("amount").fill("70")
     page.get_by_label("note").fill("Half only")
     button(page, "Approve this version").click()

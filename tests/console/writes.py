@@ -263,7 +263,11 @@ CONNECTOR_PAGES = [
     Write(_ONE, ADMINS, form({"f.risk": "high"}), name=CONNECTOR, operation="refund"),
     Write(f"{_ONE}/try", ADMINS, {"f.order_id": "1"}, operation="get_order"),
     Write(
-        f"{_ONE}/delete", ADMINS, form(page="/connectors/{name}/settings"), name=CONNECTOR, operation="refund"
+        f"{_ONE}/delete",
+        ADMINS,
+        form(page="/connectors/{name}/operations/refund"),
+        name=CONNECTOR,
+        operation="refund",
     ),
 ]
 

@@ -2,24 +2,20 @@
 
 from uuid import UUID
 
-from django.contrib import messages
 from django.http import HttpResponse
 
 from connectors import JsonObject
 from reach_admin.audit.models import Call
 from reach_admin.console.approvals import decisions, history, previews
-from reach_admin.console.approvals.editing import ArgumentsForm
+from reach_admin.console.approvals.editing import comment_in
 from reach_admin.console.frame import waiting_for
 from reach_admin.console.pages import Request, fragment, go, page, show
 from reach_admin.errors import Conflict, Invalid
-from reach_admin.gateway import approving
 from reach_admin.jobs import quorum, review
-from reach_admin.jobs.actions import deciding
 from reach_admin.jobs.actions.common import LONGEST_COMMENT, visible_job
 from reach_admin.jobs.models import Job
 from reach_admin.jobs.states import NEEDS_ATTENTION, OPEN
 from reach_admin.people.actor import Actor
-from reach_admin.registry.catalog import listings
 from reach_admin.registry.changes import differences
 
 
@@ -29,7 +25,7 @@ def approval(request: Request, call_id: UUID) -> HttpResponse:
     if request.method == "POST":
         decision = decisions.named(request.POST.get("decision"))
         try:
-            decision.take(request.actor, call_id, request.POST.get("version", ""), _comment(request))
+            decision.take(request.actor, call_id, request.POST.get("version", ""), comment_in(request))
             return go(request, "approval", call_id)
         except (Conflict, Invalid) as error:
             problem = error
@@ -41,38 +37,6 @@ def approval(request: Request, call_id: UUID) -> HttpResponse:
     else:
         context |= _request(request.actor, job, context["call"]) | {"problem": problem}
     return show(request, "approvals/call.html", context, status=problem.http_status if problem else 200)
-
-
-@page()
-def edit(request: Request, call_id: UUID) -> HttpResponse:
-    actor, posted = request.actor, request.POST if request.method == "POST" else None
-    job = visible_job(actor, call_id)
-    version = request.POST.get("version", "") if posted else str(job.digest)
-    try:
-        job = deciding.pending_job(actor, call_id, version)
-        form = ArgumentsForm(posted, job.request["payload"], _schema(job), as_json="json" in request.GET)
-        if form.is_valid():
-            job = approving.approve(actor, call_id, version, _comment(request), form.payload)
-            if waiting_for(actor).filter(id=call_id).exists():
-                messages.warning(request, "Your edit is saved, but not yet approved: check its effect first.")
-            return go(request, "approval", call_id)
-    except Conflict as error:
-        messages.error(request, str(error))
-        return go(request, "approval", call_id)
-    except Invalid as error:
-        form.add_error(None, " ".join(problem.cause for problem in error.problems))
-    context = {"call": review.heading(actor, job), "form": form, "longest_comment": LONGEST_COMMENT}
-    return show(request, "approvals/edit.html", context, status=422 if form.errors else 200)
-
-
-def _comment(request: Request) -> str:
-    return request.POST.get("comment", "").replace("\r\n", "\n").strip()
-
-
-def _schema(job: Job) -> JsonObject:
-    listing = listings([job.connector]).get(job.connector)
-    tool = listing and listing.defined.get(job.operation)
-    return tool.spec.input if tool else {}
 
 
 def _standing(actor: Actor, job: Job) -> JsonObject:

@@ -10,9 +10,9 @@ from django.views.decorators.http import require_POST
 from connectors import JsonObject
 from reach_admin.access.actions import providers
 from reach_admin.access.actions.directory import Grant
-from reach_admin.console.manage.editing import Editor
 from reach_admin.console.pages import Request, go, page, show
 from reach_admin.console.schemaforms import schema_of, tuned
+from reach_admin.console.schemaforms.editing import Editor
 from reach_admin.people.actor import READERS
 from reach_admin.people.models import Identity, Provider, Team
 from reach_admin.people.specs import ProviderSpec

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from itertools import islice
+from urllib.parse import unquote
 
 import jsonschema_rs
 
@@ -127,7 +128,7 @@ def _lists_its_fields(schema: Json, definitions: JsonObject, followed: set[str])
     if schema.get("properties"):
         return True
     parts = list(schema["allOf"]) if isinstance(schema.get("allOf"), list) else []
-    if (name := str(schema.get("$ref", "")).removeprefix("#/$defs/")) in definitions and name not in followed:
+    if (name := _definition_named(schema)) in definitions and name not in followed:
         followed.add(name)
         parts.append(definitions[name])
     choices = schema.get("anyOf") or schema.get("oneOf")
@@ -135,6 +136,10 @@ def _lists_its_fields(schema: Json, definitions: JsonObject, followed: set[str])
     return any(_lists_its_fields(one, definitions, followed) for one in parts) or (
         bool(objects) and all(_lists_its_fields(one, definitions, followed) for one in objects)
     )
+
+
+def _definition_named(schema: JsonObject) -> str:
+    return unquote(str(schema.get("$ref", ""))).removeprefix("#/$defs/").replace("~1", "/").replace("~0", "~")
 
 
 def _may_be_an_object(schema: Json) -> bool:
@@ -145,7 +150,7 @@ def _canonical(value: Json, schema: Json, root: JsonObject) -> Json:
     if not isinstance(schema, dict):
         return value
     if "$ref" in schema:
-        target = root.get("$defs", {}).get(schema["$ref"].removeprefix("#/$defs/"))
+        target = root.get("$defs", {}).get(_definition_named(schema))
         schema = target | schema if isinstance(target, dict) else schema
     if type(value) is dict and (properties := schema.get("properties")):
         filled = {

@@ -57,3 +57,11 @@ def test_of_a_long_list_of_wrong_items_the_first_is_named():
 def test_a_definition_may_be_a_boolean():
     schema = ArgumentSchema({"properties": {"a": {"$ref": "#/$defs/any"}}, "$defs": {"any": True}})
     assert schema.canonical({"a": 1}) == {"a": 1}
+
+
+@pytest.mark.parametrize(("name", "spelt"), [("客户", "%E5%AE%A2%E6%88%B7"), ("a b/c~", "a%20b~1c~0")])
+def test_a_definition_with_an_escaped_name_is_closed_and_has_its_defaults(name, spelt):
+    definitions = {name: {"properties": {"id": {"default": 1}}}}
+    schema = ArgumentSchema({"properties": {"a": {"$ref": f"#/$defs/{spelt}"}}, "$defs": definitions})
+    assert schema.problems({"a": {"undeclared": 1}})
+    assert schema.canonical({"a": {}}) == {"a": {"id": 1}}

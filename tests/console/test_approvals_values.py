@@ -1,6 +1,5 @@
 """Any JSON that an agent or an upstream sends can be shown."""
 
-
 from django.template.loader import render_to_string
 from hypothesis import given, settings
 from hypothesis import strategies as st

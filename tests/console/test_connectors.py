@@ -1,6 +1,7 @@
 """The Connectors place, in a browser where the script matters and over HTTP where it does not."""
 
 import json
+import re
 import shlex
 import sqlite3
 import subprocess
@@ -387,3 +388,11 @@ def test_another_team_sees_and_changes_nothing(gateway, upstream, web):
     for tab in ("operations", "operations/refund", "rollout", "settings", "pause", "delete"):
         assert stranger.post(f"/connectors/{name}/{tab}").status_code == 404
         assert auditor.post(f"/connectors/{name}/{tab}").status_code == 403
+
+
+def test_blank_boxes_show_what_is_inherited_and_a_certificate_has_room_for_its_lines(gateway, upstream, web):
+    name, client = gateway.connector(orders(upstream.url, resilience={"timeout": 3.5})), web(gateway.admin)
+    editor = client.get(f"/connectors/{name}/operations/refund").text
+    assert re.search(r'name="f.resilience.timeout"[^>]* placeholder="3.5"', editor)
+    for kind in ("queue", "redis"):
+        assert '<textarea name="f.settings.ca_certificate"' in client.get(f"/connectors/-/new/{kind}").text

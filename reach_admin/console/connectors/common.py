@@ -18,6 +18,7 @@ from reach_admin.people.actor import READERS, Actor
 from reach_admin.people.models import DEFAULT_TEAM, Team
 from reach_admin.registry.catalog import Listing, Tool
 from reach_admin.registry.models import Owned
+from reach_admin.registry.specs import Resilience
 
 ROWS_ON_A_PAGE = 100
 
@@ -126,6 +127,10 @@ class Viewed:
         with suppress(Misconfigured):
             return bool(self.listing.driver_class.builtins)
         return False
+
+    @property
+    def resilience(self) -> Resilience:
+        return self.snapshot.settings.defaults.resilience.overridden_by(self.listing.spec.resilience)
 
     def neighbours(self) -> list[Listing]:
         """The other connectors that it may name. Someone with a role on this one alone is told of none."""

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_POST
 
 from connectors import JsonObject, jsontext, placeholders
 from reach_admin.console.connectors.common import Viewed
-from reach_admin.console.connectors.forms import operation_schema
+from reach_admin.console.connectors.forms import inheriting, operation_schema
 from reach_admin.console.connectors.shapes import outline
 from reach_admin.console.pages import Request, go, page
 from reach_admin.console.schemaforms.controls import Place
@@ -42,7 +42,7 @@ def _edit(request: Request, viewed: Viewed, tool: Tool | None) -> HttpResponse:
     schema = operation_schema(
         viewed.listing, viewed.neighbours(), is_new=tool is None, is_builtin=bool(tool and tool.is_builtin)
     )
-    editor = Editor(request, schema, before, _revision(before))
+    editor = Editor(request, inheriting(schema, viewed.resilience), before, _revision(before))
     target = tool.name if tool else request.POST.get("f.name", "").strip()
 
     def keep(entered: JsonObject, _: int) -> None:

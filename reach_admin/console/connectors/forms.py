@@ -5,11 +5,11 @@ from typing import Any
 from connectors import Driver, JsonObject
 from connectors.flow import SELECT
 from reach_admin.console.connectors import shapes
-from reach_admin.console.connectors.common import tools_of
+from reach_admin.console.connectors.common import current_snapshot, tools_of
 from reach_admin.console.schemaforms import schema_of, tuned, without
 from reach_admin.console.schemaforms.alternatives import any_value
 from reach_admin.registry.catalog import Listing, Tool
-from reach_admin.registry.specs import ConnectorSpec, OperationSpec
+from reach_admin.registry.specs import ConnectorSpec, OperationSpec, Resilience
 
 MODES = {"live": "Live", "dry_run": "Dry run"}
 # Beside the required ones. A driver that is not named here gets the general rule.
@@ -19,8 +19,25 @@ _SETTINGS_IN_VIEW = {
     "sql": ["tables", "hidden_columns"],
     "grpc": ["port", "security", "token"],
     "mail": ["port", "security", "sender"],
+    "queue": ["queues", "exchanges"],
+    "redis": ["prefix"],
+    "events": ["hmac", "deliver_to"],
     "file": ["forbidden_paths"],
     "vector": ["embeddings_url", "embeddings_model", "embeddings_key"],
+}
+# A one-line box would drop the line breaks of a pasted certificate.
+_PEM = {"ca_certificate": {"x-multiline": "code"}}
+_SETTINGS_LAYOUT: dict[str, dict[str, JsonObject]] = {
+    "queue": _PEM,
+    "redis": _PEM,
+    "events": {
+        "deliver_to": {
+            "description": "Agents whose callbacks are sent events.",
+            "x-add": "Add an agent",
+            "x-key": {"x-placeholder": "Agent"},
+        },
+        "deliver_to.*": {"title": "Types", "x-placeholder": "All types, or one to a line"},
+    },
 }
 _OPERATION_IN_VIEW = ["name", "description", "effect", "risk", "binding", "input", "resource", "summary"]
 _OPERATION_NAME = {
@@ -51,7 +68,7 @@ _FLOW_VALUE = any_value(
 
 def connector_schema(kind: str, driver: type[Driver[Any]], named: JsonObject, *, is_new: bool) -> JsonObject:
     spec = without(schema_of(ConnectorSpec), "kind", "operations", "mode", "shadow")
-    settings = schema_of(driver.settings_model)
+    settings = tuned(schema_of(driver.settings_model), _SETTINGS_LAYOUT.get(kind, {}))
     if kind in _SETTINGS_IN_VIEW:
         wanted = [*settings.get("required", ()), *_SETTINGS_IN_VIEW[kind]]
         settings = {**settings, "x-basic": [name for name in settings["properties"] if name in wanted]}
@@ -91,6 +108,7 @@ def connector_schema(kind: str, driver: type[Driver[Any]], named: JsonObject, *,
     unused = [
         name for name, offered in (("builtins", effects), ("settings", settings["properties"])) if not offered
     ]
+    schema = inheriting(schema, current_snapshot().settings.defaults.resilience)
     return without(schema, *unused, *(_FOR_UPSTREAMS if kind in WITHOUT_UPSTREAM else ()))
 
 
@@ -159,6 +177,11 @@ def with_suggestions(schema: JsonObject, listing: Listing, neighbours: list[List
         return schema
     fallback = {"x-suggestions": [one.name for one in neighbours]}
     return tuned(schema, {"fallback": fallback, **_read_layout(listing, "probe")})
+
+
+def inheriting(schema: JsonObject, resilience: Resilience) -> JsonObject:
+    """Blank boxes show what they stand for here, which need not be the built-in values."""
+    return tuned(schema, {f"resilience.{name}": {"default": value} for name, value in resilience})
 
 
 def _counted(entries: JsonObject) -> str:

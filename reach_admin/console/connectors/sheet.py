@@ -99,7 +99,7 @@ def connector(request: Request, name: str) -> HttpResponse:
         "totals": rollups.totals(request.actor, since, connector=name),
         "query": urlencode({"connection": name, "since": since.isoformat(timespec="seconds")}),
         "settings": _connection(viewed.listing),
-        "policy": viewed.snapshot.settings.defaults.resilience.overridden_by(viewed.listing.spec.resilience),
+        "policy": viewed.resilience,
         "reads": [tool for tool in offered if tool.effect == "read" and not tool.high_risk],
         "writes": [tool for tool in offered if tool.effect == "write" and not tool.high_risk],
         "held": [tool for tool in offered if tool.high_risk],

@@ -39,7 +39,7 @@ _DURATIONS = {
     *("probe_every", "keep_bodies", "verify_every", "every"),
 }
 _TUNING: dict[str, JsonObject] = {
-    "defaults.resilience": {"x-open": True, "description": ""},
+    "defaults.resilience": {"title": "", "description": ""},
     "sessions.ttl": {"title": "Lifetime"},
     "sessions.per_minute": {"title": "Calls a minute"},
     "trusted_proxies": {"x-placeholder": "10.0.0.0/8"},

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 
 from django.utils.safestring import SafeString
 
-from connectors import jsontext
 from reach_admin.console.schemaforms.containers import OTHER, Union
 from reach_admin.console.schemaforms.controls import (
     Choice,
@@ -20,7 +19,6 @@ from reach_admin.console.schemaforms.controls import (
 )
 from reach_admin.console.schemaforms.secret import SecretControl
 from reach_admin.console.schemaforms.tags import NOTHING, div, hidden, joined, select, tag, textarea, words
-from reach_admin.jobs.review import made_visible
 
 Attributes = dict[str, object]
 _LONGEST_HELP, _LONGEST_LINE = 400, 80
@@ -97,12 +95,9 @@ class Widgets:
 
     def _typed(self, control: Control, name: str, attributes: Attributes) -> SafeString:
         text, schema = self.text(name), control.schema
-        has_default = (
-            isinstance(control, Text) and not control.can_be_cleared and control.default not in (None, "")
-        )
-        attributes["placeholder"] = (
-            made_visible(jsontext.as_text(control.default)) if has_default else schema.get("x-placeholder")
-        )
+        attributes["placeholder"] = schema.get("x-placeholder")
+        if isinstance(control, Text) and not control.can_be_cleared and control.default not in (None, ""):
+            attributes["placeholder"] = control.written(control.default)
         is_long = "\n" in text or "\r" in text or len(text) > _LONGEST_LINE
         if isinstance(control, Lines | Pasted) or schema.get("x-multiline") or is_long:
             rows = 3 if schema.get("x-multiline") else 1

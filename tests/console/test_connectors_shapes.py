@@ -140,7 +140,11 @@ def test_a_deep_argument_is_built_and_then_tried_in_a_browser(gateway, upstream,
     add("Add a field", "", "integer")
     add("Add a field", "referrer", "named")
     last("textbox", "Named shape").fill("客户")
+    asked = []
+    page.once("dialog", lambda dialog: (asked.append(dialog.type), dialog.dismiss()))
+    last("link", "Cancel").click()
     page.go_back()
+    assert asked == ["beforeunload"]
     expect(page.locator(".trail")).to_contain_text("refundpayee")
     last("button", "Save").click()
     expect(page.locator(".trail")).to_contain_text("refund客户")

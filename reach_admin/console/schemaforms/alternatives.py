@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from urllib.parse import unquote
 
 from connectors import Json, JsonObject
 from reach_admin.console.schemaforms.schemas import merged, plain
@@ -58,7 +59,7 @@ def _flattened(schema: JsonObject, root: JsonObject, room: int) -> Iterator[Json
     shared = {key: one for key, one in schema.items() if key not in _NOT_INHERITED and key[:2] != "x-"}
     for choice in choices:
         reference = choice.get("$ref") if isinstance(choice, dict) else None
-        named = {"x-name": reference.rpartition("/")[2]} if reference else {}
+        named = {"x-name": unquote(reference.rpartition("/")[2])} if reference else {}
         yield from _flattened(merged(shared, plain(choice, root)) | named, root, room - 1)
 
 

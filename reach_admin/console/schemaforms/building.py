@@ -83,7 +83,7 @@ class Builder:
             return self._boolean(schema, label, required)
         if single := self._single(schema):
             return single(schema, label, required)
-        if len(alike := schema.get("anyOf") or schema.get("oneOf") or ()) > 1:
+        if len(alike := schema.get("anyOf") or schema.get("oneOf") or []) > 1:
             # They differ only in their limits, so the first will do.
             first = {key: one for key, one in self._plain(alike[0]).items() if key not in ("anyOf", "oneOf")}
             rest = {key: one for key, one in schema.items() if key not in ("anyOf", "oneOf")}

@@ -93,6 +93,8 @@ def test_every_setting_of_a_connector_has_a_control(gateway, web):
         wanted = paths(driver_class(kind).settings_model, "settings")
         wanted += [("builtins",)] if driver_class(kind).builtins else []
         assert without_a_control(client, [f"/connectors/-/new/{kind}"], wanted) == [], kind
+    # A shadow is offered only where there is another connector.
+    gateway.connector({"kind": "http", "settings": DECLARING["http"]})
     # The kind is a card to choose, and operations have pages of their own.
     wanted = paths(ConnectorSpec, but=("kind", "settings", "operations"))
     pages = [f"/connectors/{name}/{tab}" for tab in ("settings", "rollout")]

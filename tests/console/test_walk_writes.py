@@ -2,6 +2,7 @@
 
 import re
 from contextlib import ExitStack
+from urllib.parse import urljoin, urlsplit
 
 import pytest
 from allauth.mfa.models import Authenticator
@@ -122,7 +123,7 @@ def test_every_write_is_listed(gateway, tenant, web):
             targets = [[*re.findall(r' action="([^"]+)"', one), url][0] for one in forms]
             targets += re.findall(r'(?:hx-post|formaction)="([^"]+)"', reply.text)
             targets += [url] * (reply.status_code == 405)
-            found |= {("POST", resolve(one.partition("?")[0]).route) for one in targets}
+            found |= {("POST", resolve(urlsplit(urljoin(url, one)).path).route) for one in targets}
     listed = {(one.method, one.pattern) for writes in WRITES.values() for one in writes}
     missing = {(method, plain(pattern)) for method, pattern in found if not OWN.fullmatch(pattern)} - listed
     # The queue shares the lists' form and has no button for it.

@@ -23,7 +23,7 @@ class World:
         self.team = self.name = name = unique("ours")
         upstream.on("POST /orders/lost/refunds", 502)
         upstream.on("GET /orders/dead", 500)
-        resilience = {"retries": 0, "breaker_failures": 1000}
+        resilience = {"retries": 0, "breaker_failures": 1000, "breaker_cooldown": 0.05}
         connector = orders(upstream.url, team=name, resilience=resilience)
         connector["operations"]["queued"] = {**connector["operations"]["get_order"], "route": "queue"}
         self.webhook = {"webhook": f"{upstream.url}/hook", "secret": SECRET}
@@ -57,7 +57,7 @@ class World:
             "dead": ("queued", {"order_id": "dead"}),
         }[state]
         reply = self.agent.call(f"{self.name}.{operation}", payload, wait=30 * (state == "dead"))
-        assert reply["status"] == state
+        assert reply["status"] == state, reply
         return reply
 
     @cached_property

@@ -54,7 +54,7 @@ def left(release, server, tmp_path_factory):
     gateway = Gateway(tmp_path_factory.mktemp("left") / "home", REACH_DATABASE_URL=url, REACH_SECRET_KEY=keys)
     gateway.database_url = url
     gateway.sql(f"{get_embedded_install_sql()}; SELECT pgmq.create('reach')")
-    for table in ("reach_job", "reach_event"):
+    for table in ("reach_job", "reach_event", "people_personaltoken"):
         gateway.sql(f"UPDATE {table} SET expires_at = now() + interval '1 day'")
     return gateway
 

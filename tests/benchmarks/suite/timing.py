@@ -1,3 +1,4 @@
+import gc
 import time
 from contextlib import suppress
 from statistics import median
@@ -13,9 +14,13 @@ def measure(run, clock):
     """The median milliseconds of a run. The first only warms up, unless it takes too long to repeat."""
 
     def timed():
-        began = clock()
-        run()
-        return clock() - began
+        gc.disable()  # As timeit does: this process's own collections are no cost of the gateway's.
+        try:
+            began = clock()
+            run()
+            return clock() - began
+        finally:
+            gc.enable()
 
     if (first := timed()) > TOO_LONG_TO_REPEAT:
         return first * 1000

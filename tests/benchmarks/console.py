@@ -7,6 +7,7 @@ Pages go through all of Django's middleware in this process. CPU is Python's and
 """
 
 import argparse
+import gc
 import re
 import sys
 import time
@@ -178,6 +179,7 @@ def main():
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--only", default="", help="a regular expression for addresses")
     options, slow, unopened = parser.parse_args(), 0, []
+    gc.set_threshold(20_000, 20, 20)  # As the gateway runs.
     with opened() as actor:
         from django.db import connection
 

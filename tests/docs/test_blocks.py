@@ -1,5 +1,6 @@
 """Every fenced block of the manual runs from its own text, or says on the page why it cannot."""
 
+import re
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -57,6 +58,14 @@ def test_the_page_can_be_followed(terminal, page):
         except Exception as error:
             error.add_note(f"In the block at {block.place}")
             raise
+
+
+def test_no_command_passes_for_plain_text():
+    command = re.compile(r"^(\$ |agent-reach |\./run |curl |export |pip |CREATE |SELECT |[A-Z_]+=)", re.M)
+    shown = [
+        block for page in PAGES for block in blocks(page) if block.language == "text" and not block.excused
+    ]
+    assert [block.place for block in shown if command.search(block.text)] == []
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,8 @@ class _Models(PydanticExtension):  # type: ignore[no-untyped-call]
     def map_serializer(self, auto_schema: Any, direction: str) -> JsonObject:
         schema: JsonObject = self.target.model_json_schema(ref_template="#/components/schemas/{model}")
         for name, part in schema.pop("$defs", {}).items():
-            auto_schema.registry.register_on_missing(ResolvedComponent(name, "schemas", part, name))
+            component = ResolvedComponent(name, "schemas", part, name)  # type: ignore[no-untyped-call]
+            auto_schema.registry.register_on_missing(component)
         return schema
 
 

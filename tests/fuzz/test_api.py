@@ -23,6 +23,9 @@ CONFIG = """
 [checks.not_a_server_error]
 expected-statuses = ["2xx", "4xx", "502", "503"]
 """
+FAILED_VERIFICATIONS = """
+INSERT INTO reach_verification (finished_at, seconds, entries, erased, archived, problem)
+SELECT now(), 1, 1, 0, 0, 'An entry was changed.' FROM generate_series(1, 2)"""
 
 
 def closed(schema):
@@ -73,10 +76,11 @@ def test_no_request_gets_a_500_or_a_reply_outside_the_schema(own_gateway, upstre
     with Upstream() as tools, own_gateway.running(workers=1) as gateway:
         script(upstream)
         serve_tools(tools, "lookup")
-        admin = gateway.person("admin", "approver", name="admin")
+        admin = gateway.person("admin", "approver", "auditor", name="admin")
         gateway.run("user", "create", "colleague", "--role=auditor")
         world = World(gateway.url, upstream.url, tools.url, admin.token, SEED)
         world.furnish()
+        gateway.sql(FAILED_VERIFICATIONS)
         phases = "coverage,fuzzing" if EXAMPLES else "fuzzing"
         done, answers = fuzz(
             gateway, world, tmp_path, f"--phases={phases}", f"--max-examples={EXAMPLES or 3}"

@@ -202,6 +202,8 @@ class World:
         if operation == "import_openapi":
             source = {"document": document("other")} if "document" in body else {"document_url": self.mock}
             return {**{name: body[name] for name in body if not name.startswith("document")}, **source}
+        if operation == "acknowledge_verification":
+            return {"comment": f"Looked into. {body.get('comment')}"}
         if operation == "erase":
             return {**body, "subject": {"call_id": self.call("get_order", ORDER)["call_id"]}}
         real = {"team": "default", "connector": "shop", "connection": "shop", "revision": None}

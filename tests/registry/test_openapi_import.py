@@ -98,7 +98,7 @@ def test_only_get_and_head_are_reads():
         ({"properties": {"a": {}}, "required": ["b"]}, {"properties": {"a": {}, "b": {}}, "required": ["b"]}),
         ({"type": "array", "enum": ["a"]}, {"type": "array", "items": {"enum": ["a"]}}),
         ({"type": "Long", "x-go-name": "N", "xml": {}}, {"type": "integer"}),
-        ({"type": "any", "pattern": "(?<", "maxLength": "9", "$id": "http://other.test/"}, {}),
+        ({"type": "any", "pattern": "(?<", "maxLength": "many", "$id": "http://other.test/"}, {}),
         ({"properties": {"$ref": STRING, "default": STRING}}, None),
     ],
 )

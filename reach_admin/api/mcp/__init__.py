@@ -1,1 +1,0 @@
-"""MCP at /mcp. Only `door` may be imported eagerly: the rest loads the SDK, which is large."""

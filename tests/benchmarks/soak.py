@@ -3,7 +3,6 @@
 import argparse
 import time
 from contextlib import ExitStack, closing
-from itertools import count
 from pathlib import Path
 from statistics import linear_regression, median
 from tempfile import TemporaryDirectory
@@ -39,12 +38,11 @@ def soak(folder, gateway, upstream, targets, options):
     with closing(Visitor(gateway)) as console:
         console.sign_in(gateway.admin.name)
         began = time.monotonic()
-        for number in count():
+        while time.monotonic() < began + 60 * options.minutes:
             made += sum(load(folder, one, options.connections, 3).good for one in targets)
-            peoples_work(gateway, upstream, console, agent, number)
+            peoples_work(gateway, upstream, console, agent, len(samples))
             samples.append(((time.monotonic() - began) / 60, calls.memory(gateway)))
-            if samples[-1][0] >= options.minutes:
-                return samples, made
+    return samples, made
 
 
 def warm_start(gateway):

@@ -6,13 +6,15 @@ from pydantic import Field, field_validator, model_validator
 from yarl import URL
 
 from connectors.host import HostAccess
-from connectors.secrets import Secret
+from connectors.secrets import Secret, SecretUrl
 from connectors.sql.settings import DatabaseSettings, written_target
 
 _NAME = r"^[^\x00]{1,63}$"
 
 
 class VectorSettings(DatabaseSettings):
+    url: SecretUrl
+    """postgresql://USER:PASSWORD@HOST/DATABASE, where pgvector is installed."""
     table: str = Field(pattern=r"^([^.\x00]{1,63}\.)?[^.\x00]{1,63}$")
     """The table that holds the vectors, with its schema if that is needed."""
     id_column: str = Field(default="id", pattern=_NAME)

@@ -67,7 +67,8 @@ def create(request: Request, kind: str) -> HttpResponse:
         request.session[JUST_ADDED] = name
         return go(request, "connector", name)
     title = preset["description"].partition(":")[0] if preset else driver.title
-    return show(request, "connectors/create.html", {"editor": editor, "title": title}, status=editor.status)
+    context = {"editor": editor, "title": title, "connects": bool(driver.settings_model.model_fields)}
+    return show(request, "connectors/create.html", context, status=editor.status)
 
 
 def sent_document(request: Request) -> Imported:

@@ -22,7 +22,7 @@ class SecretControl(Control):
     def sources(self) -> dict[str, str]:
         typed = {"value": "Text", "secret": "Secret"} if self.in_map else {"value": "Value"}
         removable = {} if self.required or self.in_map else {"none": "None"}
-        return {**typed, "env": "Environment variable", "file": "File", **removable}
+        return {**typed, "env": "Variable", "file": "File", **removable}
 
     def fill(self, value: Json, name: str, filling: Filling) -> None:
         texts = filling.texts

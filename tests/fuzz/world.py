@@ -61,7 +61,7 @@ class World:
                 "list": listing,
                 "notify": {**notify, "route": "queue", "resilience": {"attempts": 1}},
             },
-            resilience={"breaker_failures": 10**6},
+            resilience={"breaker_cooldown": 0.01},  # The failures that we ask for open it.
         )
         hold = {"hold": "shop.refund", "when": "payload.amount > 100"}
         callback = {"url": self.mock, "secret": SECRET}

@@ -35,13 +35,31 @@ def test_acknowledged_damage_is_passed_over_and_later_damage_is_not():
             transaction.set_rollback(True)
 
 
-def test_one_removal_is_one_finding_however_the_tree_grows():
+def test_a_removal_stays_acknowledged_however_the_tree_grows():
     as_superuser("DELETE FROM reach_ledger WHERE id = 100", "DELETE FROM reach_leaf WHERE entry_id = 100")
     failure = verify(ADMIN)
-    assert len(failure.findings) == 1
+    assert ["gap" in one["problem"] for one in failure.findings] == [False, True]
     acknowledge(AUDITOR, failure.id, "Known.")
     write(512 - failure.entries % 512)
     assert verify(ADMIN).ok
+
+
+def test_an_acknowledged_loss_leaves_the_rest_of_the_tree_checked():
+    as_superuser("DELETE FROM reach_ledger WHERE id = 100", "DELETE FROM reach_leaf WHERE entry_id = 100")
+    acknowledge(AUDITOR, verify(ADMIN).id, "Known.")
+    as_superuser("UPDATE reach_node SET hash = sha256(hash) WHERE (height, number) = (6, 1)")
+    assert "do not make the tree that was last signed" in verify(ADMIN).findings[-1]["problem"]
+
+
+def test_an_acknowledged_loss_excuses_no_other_writers_gap():
+    as_superuser("DELETE FROM reach_ledger WHERE id = (SELECT max(id) FROM reach_ledger)")
+    acknowledge(AUDITOR, verify(ADMIN).id, "Known.")
+    removed = write(3) - 1
+    as_superuser(
+        f"DELETE FROM reach_ledger WHERE id = {removed}",
+        f"DELETE FROM reach_unsealed WHERE entry_id = {removed}",
+    )
+    assert "gap" in verify(ADMIN).problem
 
 
 def test_a_second_change_to_the_same_entry_is_new():

@@ -1,13 +1,15 @@
 """The Merkle tree of RFC 9162, section 2.1, with SHA-256."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import sha256
 
 HASH_BYTES = 32
 Span = tuple[int, int]
 """The leaves from the first position up to, but without, the second."""
+Place = tuple[int, int]
+"""A full subtree's height, and its number among those of that height."""
 Node = tuple[int, int, bytes]
-"""A full subtree: its height, its number among those of that height, and its hash."""
+"""Its place and its hash."""
 
 
 def leaf_hash(data: bytes) -> bytes:
@@ -28,8 +30,14 @@ class Edge:
     def packed(self) -> bytes:
         return b"".join(self._peaks)
 
-    def extend(self, hashes: Sequence[bytes]) -> list[Node]:
-        """Adds leaves, and returns the subtrees that they complete, lowest first."""
+    def peaks_from(self, height: int) -> list[bytes]:
+        return self._peaks[: (self.size >> height).bit_count()]
+
+    def extend(self, hashes: Sequence[bytes], given: Mapping[Place, bytes] | None = None) -> list[Node]:
+        """Adds leaves, and returns the subtrees that they complete, lowest first.
+
+        A subtree whose hash is given takes that, in place of what its leaves make.
+        """
         completed: list[Node] = []
         peaks, size = self._peaks, self.size
         for value in hashes:
@@ -38,6 +46,8 @@ class Edge:
             while not size >> height & 1:
                 height += 1
                 value = node_hash(peaks.pop(), value)
+                if given:
+                    value = given.get((height, (size >> height) - 1), value)
                 completed.append((height, (size >> height) - 1, value))
             peaks.append(value)
         self.size = size

@@ -1,6 +1,5 @@
 """Walking the tree from its first leaf, and checking each entry against all that vouches for it."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
@@ -38,19 +37,18 @@ Row = tuple[Any, ...]
 class Scan:
     """Each chunk is read by itself, so a long scan holds no lock and keeps nothing from being vacuumed.
 
-    It goes on past damage, and leaves out findings that only follow from an earlier one.
+    It goes on past damage. Where a leaf is lost or changed, the lowest stored hash above it stands in for its
+    block, so that the rest of the tree is still checked against the signed root.
     """
 
     def __init__(self, findings: Findings) -> None:
         self.edge = merkle.Edge()
         self.erased = self.archived = self.lost_leaves = 0
-        self.unsound: list[int] = []
-        """The positions of leaves that are lost or changed. No hash above one can be checked."""
+        self._unsound: set[merkle.Place] = set()
+        """The blocks that have a lost or changed leaf."""
         self._findings, self._voucher, self._removals = findings, Voucher(), Removals()
         self._writers: dict[str, tuple[int, int]] = {}
         """Each writer's last running number, and that entry's id."""
-        self._unattributed = 0
-        """Damaged entries, each of which accounts for one missing number of some writer."""
 
     def advance(self, end: int) -> None:
         """Checks the leaves up to `end`."""
@@ -67,7 +65,12 @@ class Scan:
             else:
                 self._damaged("was removed", leaf, None)
             hashes.append(leaf[2] if leaf else bytes(merkle.HASH_BYTES))
-        self._check_nodes(self.edge.extend(hashes))
+        self._check_nodes(self.edge.extend(hashes, _stored_nodes(list(self._unsound))))
+
+    def makes(self, signed: merkle.Edge) -> bool:
+        """The last block has no stored hash until it is full."""
+        lowest = LOWEST_STORED_HEIGHT if _block_of(self.edge.size) in self._unsound else 0
+        return self.edge.peaks_from(lowest) == signed.peaks_from(lowest)
 
     def _check(self, leaf: Row, row: Row, digest: bytes | None) -> None:
         (position, entry_id, hashed, tie), stored = leaf, row[1]
@@ -92,16 +95,14 @@ class Scan:
 
     def _lose(self, position: int) -> None:
         self.lost_leaves += 1
-        self._unattributed += 1
-        self.unsound.append(position)
+        self._unsound.add(_block_of(position))
         self._findings.add(f"The entry at position {position} was removed, with its leaf.", None)
 
     def _damaged(self, problem: str, leaf: Row, row: Row | None) -> None:
         position, entry_id, hashed, tie = leaf
         keys = self._voucher.key_ids.split()
         if all(self._voucher.tie(key, position, entry_id, hashed) != tie for key in keys):
-            self.unsound.append(position)
-        self._unattributed += 1
+            self._unsound.add(_block_of(position))
         self._findings.add(problem, (leaf, row and _plain(row)), entry_id, position)
 
     def _check_number(self, facts: JsonObject, entry_id: int, position: int) -> None:
@@ -112,15 +113,9 @@ class Scan:
             self._findings.add(problem, writer, entry_id, position)
             return
         self._writers[writer] = number, entry_id
-        if number > last + 1:
-            missing = number - 1 - max(last, self._removals.writers.get(writer, 0))
-            if missing > self._unattributed:
-                problem = (
-                    f"follows a gap: its writer's number {number - 1} was removed or changed before sealing"
-                )
-                self._findings.add(problem, writer, entry_id, position)
-            elif missing > 0:
-                self._unattributed -= missing
+        if number > last + 1 and number > self._removals.writers.get(writer, 0) + 1:
+            problem = f"follows a gap: its writer's number {number - 1} was removed or changed"
+            self._findings.add(problem, (writer, last), entry_id, position)
 
     def _read(self, ids: list[int]) -> tuple[dict[int, Row], dict[int, bytes]]:
         entries: dict[int, Row] = {}
@@ -135,14 +130,22 @@ class Scan:
 
     def _check_nodes(self, completed: list[merkle.Node]) -> None:
         nodes = [node for node in completed if node[0] >= LOWEST_STORED_HEIGHT]
-        rows = bulk.fetch(_NODES, [node[0] for node in nodes], [node[1] for node in nodes])
-        stored = {(height, number): hashed for height, number, hashed in rows}
+        stored = _stored_nodes([node[:2] for node in nodes])
         for height, number, hashed in nodes:
             first, last = number << height, (number + 1 << height) - 1
             found = stored.get((height, number))
-            if found != hashed and bisect_left(self.unsound, first) == bisect_right(self.unsound, last):
+            if found != hashed:
                 problem = f"The tree's hash of positions {first} to {last} does not match their leaves."
                 self._findings.add(problem, (found, hashed))
+
+
+def _block_of(position: int) -> merkle.Place:
+    return LOWEST_STORED_HEIGHT, position >> LOWEST_STORED_HEIGHT
+
+
+def _stored_nodes(places: list[merkle.Place]) -> dict[merkle.Place, bytes]:
+    rows = bulk.fetch(_NODES, [height for height, _ in places], [number for _, number in places])
+    return {(height, number): hashed for height, number, hashed in rows}
 
 
 def as_found(entry_id: int) -> list[Row]:

@@ -74,7 +74,7 @@ def _verify(scan: Scan, findings: Findings, earlier: str | None, progress: Progr
         scan.advance(min(log.size, start + CHUNK))
         if progress:
             progress(scan.edge.size, log.size)
-    if sealing.trusted_edge(log).root() != scan.edge.root() and not scan.unsound:
+    if not scan.makes(sealing.trusted_edge(log)):
         raise Conflict("The entries do not make the tree that was last signed.")
     _check_nothing_else(scan, findings)
     if given and (departure := Tree(log.head()).departure_from(given)):

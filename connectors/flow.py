@@ -9,7 +9,7 @@ from typing import Annotated, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from connectors import placeholders, selectors
-from connectors.base import Context, Driver, Model, Probe, Request, Result, Settings
+from connectors.base import Context, Driver, Model, Operation, Probe, Request, Result, Settings
 from connectors.errors import Misconfigured
 from connectors.jsontext import Json, JsonObject
 
@@ -47,7 +47,7 @@ def _steps_in(expression: str) -> set[str]:
 
 def _steps_used(template: Json) -> set[str]:
     for expression in selections(template):
-        selectors.checked(expression)
+        selectors.parsed(expression)
     paths = (name.split(".") for name in placeholder_names(template))
     named = {path[1] for path in paths if path[0] == "steps" and len(path) > 1}
     return named.union(*map(_steps_in, selections(template)))
@@ -100,6 +100,11 @@ class FlowDriver(Driver[Settings]):
     title = "Flows"
     settings_model = Settings
     binding_model = Flow
+
+    def check(self, operation: Operation) -> None:
+        flow: Flow = operation.binding
+        for expression in selections([flow.returns, *(step.payload for step in flow.steps.values())]):
+            selectors.checked(expression)
 
     async def execute(self, request: Request, context: Context) -> Result:
         raise Misconfigured("A flow runs only in the gateway, which judges each of its steps.")

@@ -10,15 +10,18 @@ from connectors.jsontext import Json
 DEEPEST = 100
 
 
-def checked(expression: str) -> str:
-    """Raises ValueError for what could only fail when it is used."""
+def parsed(expression: str) -> Any:
     try:
-        tree = jmespath.compile(expression).parsed
+        return jmespath.compile(expression).parsed
     except ValueError as error:
         raise ValueError(f"not a JMESPath expression: {str(error).splitlines()[0]}") from None
     except RecursionError:
         raise ValueError("this JMESPath expression is nested too deeply") from None
-    _check(tree, DEEPEST)
+
+
+def checked(expression: str) -> str:
+    """Raises ValueError for what could only fail when it is used."""
+    _check(parsed(expression), DEEPEST)
     return expression
 
 

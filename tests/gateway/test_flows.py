@@ -267,6 +267,20 @@ def test_a_flows_budget_is_given_back_only_if_it_wrote_nothing(gateway, desk, up
     assert made.go()["error"]["type"] == "budget_exceeded"
 
 
+def test_a_flow_that_is_refused_after_its_held_write_keeps_its_charge(gateway, desk):
+    made = desk({"a": refund(120), "b": refund(2, after=["a"])})
+    steps = [{"allow": made.shop.write}, {"hold": made.shop.write, "when": "payload.amount > 100"}]
+    allowed = {"allow": f"{made.name}.go", "budget": {"limit": 1, "over": "deny"}}
+    gateway.apply(agents={made.agent.name: {"rules": [*steps, allowed]}})
+    parked = made.go()
+    step = made.held_step(parked)
+    gateway.apply(agents={made.agent.name: {"rules": steps}})
+    gateway.approver.approve(step).raise_for_status()
+    assert statuses(made.agent.outcome(parked)) == {"a": "succeeded", "b": "not_run"}
+    gateway.apply(agents={made.agent.name: {"rules": [*steps, allowed]}})
+    assert made.go()["error"]["type"] == "budget_exceeded"
+
+
 def test_a_flow_that_really_wrote_is_never_called_simulated(gateway, shop, upstream):
     live, rehearsing = shop(), shop(mode="dry_run")
     steps = {"a": refund(1), "b": refund(2, after=["a"], call=rehearsing.write)}
@@ -305,6 +319,7 @@ def test_a_flow_that_cannot_work_is_refused_when_saved(gateway, shop):
         "there is no step 'x'": flows(made, {"a": read(when="steps.x.late")}),
         "name each step": flows(made, {"a": read(when="size(steps) > 0")}),
         "no argument 'nope'": flows(made, {"a": refund("{nope}")}),
+        "no function lower()": flows(made, {"a": refund({"$select": "lower(payload.id)"})}),
         "not a CEL condition": flows(made, {"a": read(when="1 +")}),
         "needs the argument 'order_id'": flows(made, {"a": {"call": made.read}}),
         "must be `write`": flows(made, {"a": refund(1)}, effect="read"),

@@ -86,6 +86,8 @@ async def explain_refusal(call: Call, failure: Failure) -> None:
     """A parked flow is judged again when it resumes. If it is refused then, some steps are already done."""
     if "steps" not in failure.details and (progress := await _stored(call)):
         await in_thread(actions.wind_up, Actor.system(), call.id, progress)
+        if progress.has_written("succeeded"):
+            await call.runtime.durable.fetch("UPDATE reach_job SET charges = NULL WHERE id = %s", [call.id])
         _explained(call, progress, failure)
 
 

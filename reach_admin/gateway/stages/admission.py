@@ -87,10 +87,10 @@ async def resolve(call: Call) -> None:
     if tool is None:
         raise _unknown_operation(call)
     call.tool, call.resolved = tool, True
-    if tool.listing.row.kind == "flow":
-        call.inherited_paths = [*call.inherited_paths, *sensitive_paths(tool, snapshot.listings)]
     call.upstream = call.runtime.upstreams.get(tool.listing, snapshot)
     call.upstream.calls += 1
+    if tool.listing.row.kind == "flow":
+        call.inherited_paths = [*call.inherited_paths, *sensitive_paths(tool, snapshot.listings)]
 
 
 async def limit(call: Call) -> None:

@@ -31,9 +31,20 @@ _STREAM_HEADERS = [
 ]
 
 
+class _Request(ASGIRequest):
+    def _set_content_type_params(self, meta: dict[str, Any]) -> None:
+        """Django lets a type with an unknown charset in a parameter escape as a server error."""
+        try:
+            super()._set_content_type_params(meta)  # type: ignore[misc]
+        except ValueError:
+            del meta["CONTENT_TYPE"]
+            super()._set_content_type_params(meta)  # type: ignore[misc]
+
+
 class Application:
     def __init__(self) -> None:
         self._django: Any = ASGIHandler()
+        self._django.request_class = _Request
         self._agents = get_resolver("reach_admin.api.agent_urls")
         self._call = self._agents.resolve("/api/call")
         self._mcp = Door(transport.answer)
@@ -62,7 +73,7 @@ class Application:
         except Resolver404:
             return await self._serve_django(scope, receive, send)
         if (body := await read_body(receive)) is not None:
-            await respond(send, await route.func(ASGIRequest(scope, BytesIO(body)), **route.kwargs))
+            await respond(send, await route.func(_Request(scope, BytesIO(body)), **route.kwargs))
         return None
 
     async def _serve_django(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -18,8 +18,10 @@ import click
 from reach_admin.cli.installation import database
 
 Answer = TypeVar("Answer")
+DRAIN_SECONDS = 35
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _FORKING = multiprocessing.get_context("fork")
+_TICK = 0.1
 _SHORTEST_RESTART_DELAY, _LONGEST_RESTART_DELAY = 0.1, 10
 
 
@@ -69,10 +71,15 @@ class Child:
             self._run()
 
 
-def apart(work: Callable[[], Answer]) -> Answer:
+def apart(work: Callable[[], Answer], interrupted: Callable[[], bool]) -> Answer:
     """Run it in a fork, so that no later fork inherits the connections and threads that it opened."""
     with ProcessPoolExecutor(1, _FORKING, _leave_home, ("setup", os.getpid())) as pool:
-        return pool.submit(work).result()
+        pid, answer = pool.submit(os.getpid).result(), pool.submit(work)
+        while not wait([answer], _TICK).done:
+            if interrupted():
+                os.kill(pid, signal.SIGTERM)
+                raise click.Abort
+        return answer.result()
 
 
 def _leave_home(name: str, parent: int) -> None:
@@ -86,6 +93,9 @@ def _leave_home(name: str, parent: int) -> None:
 
 
 def _stop_with(parent: int) -> None:
+    """Does what the supervisor would have done, if that is killed outright."""
     while os.getppid() == parent:
         time.sleep(0.5)
     os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(DRAIN_SECONDS)
+    os.killpg(0, signal.SIGKILL)

@@ -10,11 +10,10 @@ from operator import attrgetter
 import click
 import psycopg
 
-from reach_admin.cli.children import STOP_SIGNALS, Child
+from reach_admin.cli.children import DRAIN_SECONDS, STOP_SIGNALS, Child
 from reach_admin.cli.installation import database
 from reach_admin.errors import Unavailable
 
-DRAIN_SECONDS = 35
 _TICK = 0.1
 
 

@@ -11,7 +11,7 @@ import uvicorn
 
 from reach_admin import packets
 from reach_admin.cli.address import MOST_CONNECTIONS, listen
-from reach_admin.cli.http_limits import BoundedProtocol
+from reach_admin.cli.http_protocol import BoundedProtocol
 
 # Longer than the 60 s for which proxies keep a connection, so that they are the ones to close it.
 IDLE_SECONDS = 75

@@ -28,6 +28,18 @@ def body_with(made, payload_text):
     return f'{{"tool": "{made.read}", "payload": {payload_text}}}'.encode()
 
 
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABkAAQAAP__"},
+        {"Content-Type": "application/json; name*=unknown''%ff"},
+    ],
+)
+def test_an_offer_to_upgrade_or_an_odd_content_type_does_not_lose_the_request(gateway, plain, headers):
+    assert plain.get(headers=headers)["status"] == "succeeded"
+    assert gateway.admin.request("GET", "approvals", headers=headers).status_code == 200
+
+
 def test_the_upstream_gets_the_credential_the_identity_and_the_trace(plain):
     trace = "4bf92f3577b34da6a3ce929d0e0e4736"
     reply = plain.get(headers={"traceparent": f"00-{trace}-00f067aa0ba902b7-01"})

@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import psycopg
 import pytest
 
 from tests.support.gateway import Gateway, call_id
@@ -64,6 +65,16 @@ def test_a_database_from_a_newer_version_is_refused(alone):
     done = alone.run("export", check=False)
     alone.sql("DELETE FROM django_migrations WHERE name = '9999_later'")
     assert (done.returncode, "newer" in done.stderr) == (1, True)
+
+
+def test_a_start_that_waits_for_anothers_migration_can_be_stopped(alone):
+    second = Gateway(alone.home)
+    with psycopg.connect(alone.database_url) as migrating:
+        migrating.execute("SELECT pg_advisory_xact_lock(hashtext('reach_migrate'))")
+        second.launch()
+        eventually(lambda: alone.sql("SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"))
+        second.stop()
+    assert second.process.returncode == 130
 
 
 def test_a_child_that_dies_is_restarted(alone):

@@ -53,7 +53,7 @@ def start(config: Path | None, host: str, port: int, workers: int | None, only: 
     supervisor = Supervisor()
     with supervisor.running():
         set_up_django()
-        apart(partial(_initialise, config))
+        apart(partial(_initialise, config), lambda: supervisor.stopping)
         supervisor.add(*parts(host, port, workers or min(os.cpu_count() or 1, 4), only))
         if serves and supervisor.until(lambda: is_ready(host, port)):
             click.echo(f"Agent-Reach is serving at {os.environ.get('REACH_PUBLIC_URL') or url}")

@@ -33,7 +33,7 @@ def run(port: int) -> None:
         os.environ.update(REACH_HOME=str(Path(folder, "gateway")), REACH_LISTENING_URL=url)
         with supervisor.running():
             set_up_django()
-            made = apart(partial(furnish, shop.url, shop.token, shop.database))
+            made = apart(partial(furnish, shop.url, shop.token, shop.database), lambda: supervisor.stopping)
             supervisor.add(*parts(HOST, port, workers=1))
             if supervisor.until(lambda: is_ready(HOST, port)):
                 _welcome(url, made["passwords"], made["your_key"])

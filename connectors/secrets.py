@@ -137,7 +137,9 @@ def _open_unless_credential(values: Any) -> Any:
         return values
     opened = dict(values)
     for name, value in values.items():
-        if isinstance(value, str | int | float):
+        if isinstance(value, float):
+            raise ValueError(f"put the value of {name} in quotes: as a number, 1.10 would be sent as 1.1")
+        if isinstance(value, str | int):
             opened[name] = Secret("secret" if _CREDENTIAL_NAME.search(str(name)) else "plain", as_text(value))
     return opened
 

@@ -2,21 +2,17 @@
 
 from copy import deepcopy
 from itertools import islice
-from urllib.parse import unquote
 
 import jsonschema_rs
 
 from connectors import Json, JsonObject, jsontext
 from reach_admin.registry import metering
+from reach_admin.registry.schema_parts import unescaped
 
 MOST_PROBLEMS = 10
 _LARGEST_FULLY_EXPLAINED = 20_000
 _TO_CHECK, _TO_CHECK_A_BYTE, _TO_EXPLAIN = 10_000_000, 100, 300_000
-_WITH_IF = (
-    jsonschema_rs.Draft7Validator,
-    jsonschema_rs.Draft201909Validator,
-    jsonschema_rs.Draft202012Validator,
-)
+_WITHOUT_IF = (jsonschema_rs.Draft4Validator, jsonschema_rs.Draft6Validator)
 _SAYS_WHAT_ELSE = ("additionalProperties", "unevaluatedProperties")
 _COMPOSED = ("allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas")
 _LEADS_TO_FIELDS = frozenset(("properties", "items", "prefixItems", "allOf", "anyOf", "oneOf", "$ref"))
@@ -29,9 +25,10 @@ class ArgumentSchema:
         self.schema = closed(schema)
         try:
             self._validator = _compiled(self.schema)
-            self._is_metered = isinstance(self._validator, _WITH_IF) and metering.is_recursive(self.schema)
+            self._is_metered = metering.is_recursive(self.schema)
             if self._is_metered:
-                self._validator = _compiled(metering.metered(self.schema), {metering.KEYWORD: metering.Meter})
+                metered = metering.metered(self.schema, has_if=not isinstance(self._validator, _WITHOUT_IF))
+                self._validator = _compiled(metered, {metering.KEYWORD: metering.Meter})
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             place = ".".join(map(str, getattr(error, "instance_path", ())))
             cause = f"{place and f'at {place}, '}{str(error).splitlines()[0]}"
@@ -139,7 +136,7 @@ def _lists_its_fields(schema: Json, definitions: JsonObject, followed: set[str])
 
 
 def _definition_named(schema: JsonObject) -> str:
-    return unquote(str(schema.get("$ref", ""))).removeprefix("#/$defs/").replace("~1", "/").replace("~0", "~")
+    return unescaped(str(schema.get("$ref", ""))).removeprefix("#/$defs/")
 
 
 def _may_be_an_object(schema: Json) -> bool:

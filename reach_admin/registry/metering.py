@@ -14,11 +14,10 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from connectors import Json, JsonObject, jsontext
+from reach_admin.registry.schema_parts import subschemas
 
 KEYWORD = "x-reach-metered"
 _COST_OF_A_VISIT = 100
-_DATA = ("const", "enum", "default", "examples")
-_BY_NAME = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _left: ContextVar[int] = ContextVar("allowance")
 
 
@@ -59,26 +58,20 @@ def is_recursive(schema: JsonObject) -> bool:
     return False
 
 
-def metered(schema: JsonObject) -> JsonObject:
+def metered(schema: JsonObject, *, has_if: bool) -> JsonObject:
+    """Drafts without `if` get a guard that words its errors less well."""
     copy: JsonObject = jsontext.loads(jsontext.dumps(schema))
-    for part in list(_parts(copy)):
+    for part in list(subschemas(copy)):
         if "$ref" in part:
-            guarded = {"if": {KEYWORD: True}, "then": {"$ref": part.pop("$ref")}, "else": False}
+            allowed, reference = {KEYWORD: True}, {"$ref": part.pop("$ref")}
+            guarded: JsonObject = (
+                {"if": allowed, "then": reference, "else": False}
+                if has_if
+                else {"anyOf": [{"not": allowed}, reference]}
+            )
             part["allOf"] = [*part.get("allOf", ()), guarded]
     return copy
 
 
 def _references(schema: Json) -> list[str]:
-    return [part["$ref"] for part in _parts(schema) if isinstance(part.get("$ref"), str)]
-
-
-def _parts(schema: Json) -> Iterator[JsonObject]:
-    waiting = [schema]
-    for part in waiting:
-        if isinstance(part, list):
-            waiting += part
-        elif isinstance(part, dict):
-            yield part
-            for keyword, value in part.items():
-                if keyword not in _DATA:
-                    waiting += value.values() if keyword in _BY_NAME and isinstance(value, dict) else [value]
+    return [part["$ref"] for part in subschemas(schema) if isinstance(part.get("$ref"), str)]

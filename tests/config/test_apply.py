@@ -12,7 +12,7 @@ AUTH = {"auth": {"type": "bearer", "token": SECRET}}
 
 def document(name, url="http://127.0.0.1:9", rules=None, **fields):
     agent = {"rules": rules or [{"allow": f"{name}.get_order"}]}
-    return {"connectors": {name: orders(url, settings=AUTH, **fields)}, "agents": {name: agent}}
+    return {"connectors": {name: orders(url, **{"settings": AUTH, **fields})}, "agents": {name: agent}}
 
 
 def test_the_commands_apply_a_file_as_people_save_it_and_export_it_without_secrets(
@@ -63,6 +63,7 @@ def test_a_bad_file_names_the_place_in_one_line(gateway, tmp_path):
         ({"write": {"input": {"$ref": "http://10.0.0.8/schema"}}}, "refund.input: not a usable JSON Schema"),
         ({"read": {"binding": {"method": "GET", "path": "/{nope}"}}}, "get_order.binding"),
         ({"builtins": ["http.got"]}, "builtins[0]: no such builtin"),
+        ({"settings": {"params": {"version": 1.10}}}, "put the value of version in quotes"),
         ({"kind": "ftp"}, "kind: There is no kind 'ftp'"),
     ],
 )

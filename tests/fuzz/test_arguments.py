@@ -27,7 +27,9 @@ def nested(leaf, depth):
 FILTERS = filters()
 
 
-@pytest.mark.parametrize("draft", [{}, {"$schema": "http://json-schema.org/draft-07/schema#"}])
+@pytest.mark.parametrize(
+    "draft", [{}, *({"$schema": f"http://json-schema.org/draft-0{n}/schema#"} for n in (6, 7))]
+)
 def test_a_deep_value_is_refused_without_trying_every_way_through_it(draft):
     [problem] = filters(**draft).problems(nested(1, 30))
     assert "nested" in problem["problem"]

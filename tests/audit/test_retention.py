@@ -153,11 +153,14 @@ def test_a_person_is_found_whose_name_is_also_a_sensitive_value(gateway, shop, u
 
 def test_erasing_by_text_reaches_keys_and_json_carried_as_text(gateway, shop, upstream):
     orders, name = shop(), unique("张三")
+    others = erase(gateway, dry_run=True, containing="payload")["calls"]
     for reply in ({"by_name": {name: 1}}, {"text": json.dumps({"name": name})}):
         upstream.on("GET", reply)
         orders.get()
     assert erase(gateway, dry_run=True, containing=name)["calls"] == 2
-    assert erase(gateway, dry_run=True, containing="payload")["calls"] == 0
+    assert erase(gateway, dry_run=True, containing="payload")["calls"] == others, (
+        "our own keys are not searched"
+    )
 
 
 def test_a_held_call_is_left_whole_and_only_an_admin_of_everything_erases(gateway, shop):

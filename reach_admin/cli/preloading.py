@@ -20,15 +20,23 @@ from reach_admin.discovery import modules_in
 _M_ARENA_MAX = -8
 # Most installations add these sooner or later. Any other kind is loaded if it is in use.
 _USUAL_KINDS = {"http", "sql"}
-# What Celery and the database's pool import only when they first run.
+# What libraries import only when they first run.
 _FOUND_LATE = (
+    "anyio._backends._asyncio",
     "celery.app.amqp",
+    "celery.app.control",
+    "celery.app.log",
     "celery.app.events",
     "celery.apps.beat",
     "celery.apps.worker",
     "celery.backends.base",
     "celery.concurrency.thread",
+    "celery.events.dispatcher",
+    "celery.worker.components",
     "celery.worker.consumer",
+    "celery.worker.strategy",
+    "connectors.sql.postgres",
+    "sqlglot.dialects.postgres",
     "psycopg_pool",
 )
 
@@ -51,7 +59,8 @@ def _load_tasks() -> None:
 
     modules_in("reach_admin.gateway.tasks")
     for name in _FOUND_LATE:
-        import_module(name)
+        with suppress(ImportError):
+            import_module(name)
     app.connection_for_write().get_transport_cls()
 
 

@@ -16,7 +16,7 @@ from reach_admin.people.actor import Actor
 
 logger = logging.getLogger(__name__)
 
-BATCH = 2000
+BATCH = 1000
 Sealable = tuple[int, bytes, JsonObject]
 """An entry's id, and its facts as stored and as parsed."""
 

@@ -169,6 +169,8 @@ class Plans:
             pause = min(_FIRST_PAUSE * 2**attempt * random.uniform(0.5, 1), _LONGEST_PAUSE)
             if isinstance(reply, httpx.Response) and _is_from_the_gateway(reply):
                 if (asked := _retry_after(reply)) is None:
+                    if in_doubt and _is_turned_away(reply):
+                        break
                     return reply
                 pause = max(pause, asked)
                 if attempt == self.retries or pause > _LONGEST_PAUSE:
@@ -183,6 +185,12 @@ class Plans:
         cause = f"HTTP {reply.status_code}" if isinstance(reply, httpx.Response) else repr(reply)
         advice = f" The call may have run: repeat it only with idempotency_key={key!r}." if in_doubt else ""
         raise Unreachable(f"No answer from the gateway at {self.url} ({cause}).{advice}", key)
+
+
+def _is_turned_away(response: httpx.Response) -> bool:
+    """A repeat is authorised again, and may be refused although the first attempt ran."""
+    result = _result(response)
+    return result.status in ("denied", "invalid") and not result.meta.get("repeat")
 
 
 def _retry_after(response: httpx.Response) -> float | None:

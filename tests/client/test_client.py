@@ -102,6 +102,22 @@ def test_a_lost_reply_never_repeats_a_write(shop, upstream):
     assert upstream.count("POST") == 2
 
 
+def test_a_refused_resend_is_not_taken_for_a_write_that_never_ran(gateway, shop, upstream):
+    made = shop()
+
+    class RevokedMeanwhile(LosingReplies):
+        def handle_request(self, request):
+            try:
+                return super().handle_request(request)
+            finally:
+                gateway.apply(agents={made.agent.name: {"rules": []}})
+
+    client = client_of(made, http=httpx.Client(transport=RevokedMeanwhile(1)))
+    with pytest.raises(agent_reach.Unreachable, match="may have run"):
+        client.call(made.name, "refund", REFUND)
+    assert upstream.count("POST") == 1
+
+
 def test_no_gateway_is_a_clear_error(upstream):
     upstream.on("POST", lambda _: web.Response(status=502, text="<h1>Bad gateway</h1>"))
     for url, cause in [(f"http://127.0.0.1:{free_port()}", "ConnectError"), (upstream.url, "HTTP 502")]:

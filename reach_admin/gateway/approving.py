@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from uuid import UUID
 
-from connectors import JsonObject
+from connectors import JsonObject, jsontext
 from reach_admin.errors import ActionError, Conflict, Invalid, Problem
 from reach_admin.gateway import claims, pipeline, records
 from reach_admin.gateway.ask import check_values
@@ -27,7 +27,8 @@ def approve(
     """With a payload that differs, the edit is validated and judged as the agent's own call would be."""
     if payload is not None:
         job = deciding.pending_job(actor, call_id, digest)
-        if payload != job.request["payload"]:
+        # As text, because Python takes true for 1.
+        if jsontext.dumps(payload, sort_keys=True) != jsontext.dumps(job.request["payload"], sort_keys=True):
             amendment = on_runtime(lambda runtime: _amendment(runtime, job, payload))
             return deciding.amend(actor, call_id, digest, amendment, comment)
     return deciding.approve(actor, call_id, digest, comment)

@@ -128,3 +128,22 @@ def test_mistakes_are_named():
     for text, cause in (("[]", "should be a JSON object"), ("{", "is not JSON"), ("", "is not JSON")):
         with pytest.raises(Invalid, match=cause):
             submitted({}, {"a": 1}, {"f": text}, path="/?json").document()
+
+
+def test_what_is_ticked_or_emptied_is_sent_as_it_is_shown():
+    channels = {"type": "array", "items": {"enum": ["email", "sms"]}, "default": ["email"]}
+    notify = {"type": "array", "items": TEXT, "default": ["everyone"]}
+    schema = {"properties": {"channels": channels, "notify": notify, "parent": {"type": "null"}}}
+    schema["required"] = ["channels"]
+    payload = {"channels": ["email", "sms"], "notify": ["sales"]}
+    form = ArgumentsForm(RequestFactory().get("/"), schema, payload)
+    posted = fields(str(form), None)
+    [ticks], [rows] = ([name for name in posted if name.endswith(end)] for end in ("channels", "notify"))
+    edited = {name: value for name, value in posted.items() if name != rows} | {ticks: ["email"]}
+    sent = ArgumentsForm(RequestFactory().post("/", edited), schema, payload).document()
+    assert sent == {"channels": ["email"], "notify": []}
+
+
+def test_json_keeps_an_invisible_character_apart_from_its_spelling():
+    payload = {"real": "\u202e", "spelt": "⟦U+202E⟧"}
+    assert submitted({}, payload, path="/?json").document() == payload

@@ -9,7 +9,7 @@ from connectors import Json, JsonObject, jsontext
 from reach_admin.console.schemaforms.alternatives import values_of
 from reach_admin.console.schemaforms.building import ANY, YES_AND_NO, Builder
 from reach_admin.console.schemaforms.containers import Group, Map, Rows, Union
-from reach_admin.console.schemaforms.controls import Choice, Choices, Control, Pasted, Verbatim
+from reach_admin.console.schemaforms.controls import Choice, Control, Pasted, SentChoices, Verbatim
 from reach_admin.console.schemaforms.form import SchemaForm, asked_part, posted
 from reach_admin.console.schemaforms.parts import Part
 
@@ -78,11 +78,11 @@ class ArgumentsBuilder(Builder):
     def _list(self, schema: JsonObject, label: str, required: bool) -> Control:
         values = values_of(self._plain(schema.get("items")))
         if 0 < len(values) <= _MOST_BOXES and "prefixItems" not in schema:
-            return Choices(schema, label, required, values)
-        return self._rows({"x-add": "Add an item", **schema}, label, required)
+            return SentChoices(schema, label, required, values)
+        return self._rows({"x-add": "Add an item", "x-stays": True, **schema}, label, required)
 
     def _map(self, schema: JsonObject, label: str, required: bool) -> Map:
-        return super()._map({"x-add": "Add a field", **schema}, label, required)
+        return super()._map({"x-add": "Add a field", "x-stays": True, **schema}, label, required)
 
     def _union(self, schema: JsonObject, label: str, required: bool, shapes: list[JsonObject]) -> Control:
         union = super()._union(schema, label, required, shapes)

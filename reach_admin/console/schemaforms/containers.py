@@ -195,7 +195,11 @@ class Rows(Control):
             # A row at fault keeps its place, or its problem would be shown at the next one.
             if item is not MISSING or len(reading.problems) > problems:
                 items.append(item)
-        return items or _nothing(initial)
+        return items or self._without_rows(initial)
+
+    def _without_rows(self, initial: Json) -> Json:
+        """An argument that is emptied stays, or its default would be sent in its place."""
+        return self.empty() if self.schema.get("x-stays") and self._items(initial) else _nothing(initial)
 
     def empty(self) -> Json:
         return []
@@ -234,7 +238,7 @@ class Map(Rows):
             else:
                 entries[key] = item
         reading.names[place] = name
-        return entries or _nothing(initial)
+        return entries or self._without_rows(initial)
 
     def empty(self) -> Json:
         return {}

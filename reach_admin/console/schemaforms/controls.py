@@ -1,5 +1,6 @@
 """Single controls. Each turns a value into the texts that a browser posts, and back."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -86,7 +87,7 @@ class Null(Control):
         """Choosing it says all."""
 
     def read(self, reading: Reading, name: str, initial: Json, place: Place) -> Json:
-        return None
+        return None if self.required else initial
 
 
 class Single(Control):
@@ -183,13 +184,14 @@ class Pasted(Control):
     """A whole object as JSON, for those who have one at hand."""
 
     def fill(self, value: Json, name: str, filling: Filling) -> None:
-        filling.texts[name] = [made_visible(jsontext.dumps(value, indent=True).decode())]
+        text = jsontext.dumps(value, indent=True).decode()
+        escapes = {ord(one): json.dumps(one)[1:-1] for one in set(text) if is_invisible(one)}
+        filling.texts[name] = [text.translate(escapes)]
 
     def read(self, reading: Reading, name: str, initial: Json, place: Place) -> Json:
         reading.names[place] = name
-        text = _restored(reading.text(name), jsontext.dumps(initial).decode())
         try:
-            return jsontext.loads(text.encode())
+            return jsontext.loads(reading.text(name).encode())
         except ValueError as error:
             reading.problems.append(Problem(place, f"this is not JSON: {error}"))
             return initial
@@ -260,3 +262,13 @@ class Choices(Choice):
 
     def empty(self) -> Json:
         return []
+
+
+class SentChoices(Choices):
+    """What is ticked is what is sent, even if that is nothing or the default."""
+
+    def parse(self, texts: list[str]) -> Json:
+        return [self.values.get(text, text) for text in texts]
+
+    def empty(self) -> Json:
+        return self.parse(self.spell(MISSING))

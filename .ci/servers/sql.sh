@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # MariaDB for the SQL driver's tests. The "core" packages hold the programs and start no service.
-# PostgreSQL and pgvector come with the project's own dependencies.
+# PostgreSQL comes with the project's own dependencies.
 set -euo pipefail
 
 if [ ! -x /usr/sbin/mariadbd ]; then

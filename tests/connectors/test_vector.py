@@ -18,7 +18,7 @@ WORDS = ("refund", "shipping", "退款")
 
 @pytest.fixture(scope="module")
 def server():
-    with sql_servers.postgres() as server:
+    with sql_servers.pgvector() as server:
         server.run(
             "CREATE TABLE docs (id text PRIMARY KEY, content text, metadata jsonb, embedding vector(3))"
         )

@@ -14,7 +14,7 @@ from standardwebhooks import Webhook
 from tests.docs.pages import PAGES, ROOT
 from tests.docs.terminal import SECRET
 from tests.support.servers import eventually
-from tests.support.sql_servers import Sqlite
+from tests.support.sql_servers import Sqlite, pgvector
 
 ORDER = {"id": "42", "status": "paid", "items": [{"sku": "A-1", "price": 12}]}
 
@@ -108,6 +108,10 @@ def a_proto_file(terminal):
     terminal.offer("protoc", sys.executable, "-m", "grpc_tools.protoc", "-I.")
 
 
+def a_database_with_pgvector(terminal):
+    terminal.database_url = terminal.servers.enter_context(pgvector()).url()
+
+
 def the_support_example(terminal):
     copy = shutil.copytree(ROOT / "docs/examples/support", terminal.folder / "docs/examples/support")
     (copy / "reach.yaml").write_text(terminal.local((copy / "reach.yaml").read_text("utf-8")), "utf-8")
@@ -119,6 +123,7 @@ GIVEN = {
     "docs/client.md": a_model_and_an_approver,
     "docs/connectors/grpc.md": a_proto_file,
     "docs/connectors/openapi.md": two_openapi_documents,
+    "docs/connectors/vector.md": a_database_with_pgvector,
     "docs/examples/README.md": the_support_example,
     "docs/monitoring.md": statistics,
     "docs/notifications.md": a_callback,

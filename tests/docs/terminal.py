@@ -7,6 +7,7 @@ import re
 import shlex
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import patch
 
@@ -27,6 +28,8 @@ class Terminal:
         self.gateway, self.upstream, self.folder = gateway, upstream, folder
         self.agent = None
         self.python_names = {}
+        self.database_url = gateway.database_url
+        self.servers = ExitStack()
         self._shell_gateway = gateway
         self._output = ""
         self._programs = folder / ".programs"
@@ -45,6 +48,7 @@ class Terminal:
         script.chmod(0o755)
 
     def close(self):
+        self.servers.close()
         if self._shell_gateway is not self.gateway:
             self._shell_gateway.stop()
 
@@ -130,7 +134,7 @@ class Terminal:
 
     def _run_sql(self, block):
         (self.folder / "block.sql").write_text(self.local(block.text), "utf-8")
-        self._finish(f"psql -X -v ON_ERROR_STOP=1 -f block.sql {shlex.quote(self.gateway.database_url)}")
+        self._finish(f"psql -X -v ON_ERROR_STOP=1 -f block.sql {shlex.quote(self.database_url)}")
 
     def _run_yaml(self, block):
         text, file = self.local(block.text), self.folder / (block.file or "block.yaml")

@@ -1,4 +1,4 @@
-"""PostgreSQL with pgvector, MariaDB and SQLite, each with a way in that does not use the driver."""
+"""PostgreSQL, pgvector, MariaDB and SQLite, each with a way in that does not use the driver."""
 
 import asyncio
 import os
@@ -15,7 +15,7 @@ import psycopg
 
 from reach_admin.cli.postgres import binaries, run_as
 from tests.support.loopback_tls import self_signed
-from tests.support.servers import eventually, free_port, program, serving
+from tests.support.servers import TOOLS, eventually, free_port, missing, program, serving
 
 PASSWORD = "s3cret-of-the-shop"
 
@@ -93,21 +93,28 @@ def _server_folder(account):
 
 
 @contextmanager
-def postgres():
-    account, port = run_as(), free_port()
+def postgres(programs=None):
+    programs, account, port = programs or binaries(), run_as(), free_port()
     with _server_folder(account) as folder:
         options = {"cwd": folder, "env": {"LC_ALL": "C"}, **account}
-        initdb = [binaries() / "initdb", "-D", "data", "-U", "postgres", "-E", "UTF8", "--no-sync"]
+        initdb = [programs / "initdb", "-D", "data", "-U", "postgres", "-E", "UTF8", "--no-sync"]
         subprocess.run([*initdb, "--auth-host=scram-sha-256"], check=True, capture_output=True, **options)
-        command = [binaries() / "postgres", "-D", "data", "-F", "-h", "127.0.0.1", f"-p{port}", "-k", folder]
+        command = [programs / "postgres", "-D", "data", "-F", "-h", "127.0.0.1", f"-p{port}", "-k", folder]
         with serving([*command, "--timezone=UTC"], port, folder / "log", **options):
             eventually(lambda: psycopg.pq.PGconn.ping(f"host={folder} port={port}".encode()) == 0)
             server = Postgres(port, folder)
             server.run(f"CREATE ROLE shop LOGIN PASSWORD '{PASSWORD}'", user="postgres", dbname="postgres")
             server.run(f"ALTER ROLE postgres PASSWORD '{PASSWORD}'", user="postgres", dbname="postgres")
             server.run("CREATE DATABASE shop OWNER shop", user="postgres", dbname="postgres")
-            server.run("CREATE EXTENSION vector", user="postgres")
             yield server
+
+
+@contextmanager
+def pgvector():
+    programs = TOOLS / "vector/server/bin"
+    with postgres(programs if programs.exists() else missing("pgvector is not installed")) as server:
+        server.run("CREATE EXTENSION vector", user="postgres")
+        yield server
 
 
 @contextmanager

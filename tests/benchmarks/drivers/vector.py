@@ -8,7 +8,7 @@ from psycopg import AsyncConnection
 from psycopg.rows import dict_row
 
 from tests.support.contract import connected, context
-from tests.support.sql_servers import postgres
+from tests.support.sql_servers import pgvector
 
 SEARCH = "SELECT id, content, metadata, embedding <=> %s AS distance FROM docs ORDER BY distance LIMIT 5"
 
@@ -17,7 +17,7 @@ SEARCH = "SELECT id, content, metadata, embedding <=> %s AS distance FROM docs O
 async def pair(folder: Path):
     numbers = random.Random(1)
     vector = [numbers.random() for _ in range(384)]
-    with postgres() as server:
+    with pgvector() as server:
         server.run("""
             CREATE TABLE docs AS SELECT n AS id, 'text ' || n AS content, '{"lang": "en"}'::jsonb AS metadata,
                 ARRAY(SELECT random() FROM generate_series(n, n + 383))::vector(384) AS embedding

@@ -13,11 +13,11 @@ import pytest
 
 from tests.support.gateway import Gateway, call_id
 from tests.support.orders import Shop
-from tests.support.servers import eventually
+from tests.support.servers import ended, eventually
 
 
 def alive(processes):
-    return [one for one in processes if one.is_running() and one.status() != psutil.STATUS_ZOMBIE]
+    return [one for one in processes if not ended(one)]
 
 
 @pytest.fixture(scope="module")

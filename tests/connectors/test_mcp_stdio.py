@@ -13,7 +13,7 @@ from connectors import BadReply, Interrupted, Misconfigured, Rejected, Unreachab
 from tests.support import mcp_process
 from tests.support.contract import Call, DriverContract, Target, build, call, connected, declared
 from tests.support.discovery import discovered
-from tests.support.servers import eventually, program
+from tests.support.servers import ended, eventually, program
 
 KEY = "stdio-key-77aa"
 OPERATIONS = [
@@ -41,13 +41,6 @@ async def driver(settings):
 
 async def facts(driver, **arguments):
     return (await call(driver, "facts", arguments)).data["structuredContent"]
-
-
-def ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 class TestContract(DriverContract):

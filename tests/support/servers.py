@@ -9,6 +9,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 # `.ci/run` installs what Debian lacks into this folder.
@@ -40,6 +41,13 @@ def eventually(check, seconds=30):
         assert time.monotonic() < deadline, f"still false after {seconds} s"
         time.sleep(0.05)
     return found
+
+
+def ended(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def listening(port):

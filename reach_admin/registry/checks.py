@@ -5,7 +5,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from connectors import Driver, DriverError, Forbidden, HostAccess, JsonObject, Settings, flow, placeholders
+from connectors import (
+    Driver,
+    DriverError,
+    Forbidden,
+    HostAccess,
+    JsonObject,
+    Settings,
+    flow,
+    placeholders,
+    selectors,
+)
 from connectors.secrets import secrets_in
 from reach_admin.errors import Invalid, NotAllowed, Problem
 from reach_admin.people.actor import Actor
@@ -132,6 +142,16 @@ def _problems(tool: Tool) -> Iterator[tuple[Place, str]]:
             yield from (((*place, *at), cause) for at, cause in _read_problems(read, tool.listing))
             yield from _unknown_arguments((*place, "payload"), read.payload, spec.input)
             yield from _condition_problems((*place, "when"), getattr(read, "when", None), spec.input)
+    for place, part in (*reads, (("result",), spec.result)):
+        yield from _selector_problems((*place, "select"), getattr(part, "select", None))
+
+
+def _selector_problems(place: Place, expression: str | None) -> Iterator[tuple[Place, str]]:
+    try:
+        if expression is not None:
+            selectors.checked(expression)
+    except ValueError as error:
+        yield place, str(error)
 
 
 def _read_problems(read: Read, listing: Listing) -> Iterator[tuple[Place, str]]:

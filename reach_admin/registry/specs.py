@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from connectors import JsonObject, Model, selectors
+from connectors import JsonObject, Model
 from connectors.base import Effect
 
 DAY = 86400
@@ -23,7 +23,6 @@ def _checked_path(path: str) -> str:
     return path
 
 
-Selector = Annotated[str, AfterValidator(selectors.checked)]
 FieldPath = Annotated[str, AfterValidator(_checked_path)]
 
 
@@ -79,7 +78,7 @@ class Read(Model):
 
 
 class Preview(Read):
-    select: Selector | None = None
+    select: str | None = None
     """The part of the result (JMESPath) that must be unchanged at execution. All of it unless set."""
 
 
@@ -91,7 +90,7 @@ class Precheck(Read):
 
 
 class Choices(Read):
-    select: Selector = "@"
+    select: str = "@"
     """The list of valid values within the result (JMESPath)."""
 
 
@@ -104,7 +103,7 @@ class Reconcile(Read):
 
 
 class Shaping(Model):
-    select: Selector | None = None
+    select: str | None = None
     """The part of the result (JMESPath) that the agent is given."""
     mask: list[FieldPath] = Field(default_factory=list)
     """Dotted paths of fields that the agent sees masked."""

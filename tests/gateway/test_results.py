@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 
 from reach_admin.gateway.masking import Mask
 from reach_admin.gateway.trimming import estimated_tokens, split
+from reach_admin.registry.models import Operation
 from tests.support.gateway import call_id
 from tests.support.orders import orders
 
+DEEP = " | ".join("@" * 110)
 PHONE = "13800138000"
 ORDER = {"id": 42, "customer": {"name": "买家", "phone": PHONE}}
 ROWS = {"count": 300, "rows": [{"id": 10**24 + n, "name": f"订单 {n}"} for n in range(300)]}
@@ -148,13 +150,28 @@ def test_a_mask_may_name_a_lists_index_or_leave_it_out(path):
 
 
 @pytest.mark.parametrize(
-    "result", [{"mask": ["rows[].phone"]}, {"mask": ["$.phone"]}, {"select": "a[1:].size(@)"}]
+    "result",
+    [
+        {"mask": ["rows[].phone"]},
+        {"mask": ["$.phone"]},
+        *({"select": one} for one in ("", "a[1:].size(@)", DEEP)),
+    ],
 )
 def test_shaping_that_could_never_work_is_refused_when_saved(gateway, upstream, result):
     refused = gateway.admin.post(
         "config", config={"connectors": {"x": orders(upstream.url, read={"result": result})}}
     )
     assert (refused.status_code, "get_order.result" in refused.text) == (422, True)
+
+
+def test_a_stored_selector_runs_though_it_is_too_deep_to_be_saved(gateway, shop, upstream):
+    made = shop(read={"result": {"select": "placeholder"}})
+    upstream.on("GET", ORDER)
+    stored = Operation.objects.get(connector__name=made.name, name="get_order")
+    stored.definition["result"]["select"] = DEEP
+    stored.save()
+    gateway.switch(f"connectors/{made.name}/breaker", open=False)
+    assert made.get()["data"] == ORDER
 
 
 def test_a_write_succeeds_though_its_result_cannot_be_shaped(shop, upstream):

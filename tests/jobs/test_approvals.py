@@ -87,6 +87,16 @@ def test_an_edit_is_judged_again_and_the_agent_is_told_what_ran(gateway, shop, u
     assert (edit["before"]["amount"], edit["payload"]["amount"]) == (120, 60)
 
 
+def test_changing_1_to_true_is_an_edit(gateway, shop, upstream):
+    anything = {"type": "object", "properties": {name: {} for name in REFUND}, "required": ["order_id"]}
+    made = shop(write={**HIGH, "input": anything})
+    held = made.refund(1)
+    gateway.approver.approve(held, payload={**REFUND, "amount": True}).raise_for_status()
+    assert made.agent.outcome(held)["status"] == "succeeded"
+    [sent] = upstream.requests("POST")
+    assert sent.json["amount"] is True
+
+
 def test_an_edit_to_another_target_waits_until_its_preview_has_been_seen(gateway, shop):
     held = shop(write=PREVIEWED).refund()
     edited = gateway.approver.approve(held, payload={**REFUND, "order_id": "43"}).json()

@@ -81,6 +81,7 @@ def add_waiting_jobs(count):
             connector=connector,
             agent=f"agent-{number % 1000}",
             deciders=deciders,
+            waiting_for=f"approval by 1 of the approvers of {connector}",
             requirements=[{"who": f"approvers of {connector}", "deciders": deciders, "quorum": 1}],
         )
 

@@ -30,6 +30,7 @@ from reach_admin.people.actor import Actor
 ANY = "*"
 SUCCEEDED = ("succeeded", "simulated")
 FAILED = ("failed", "unknown", "dead")
+REFUSED = ("denied", "invalid", "rejected", "expired", "cancelled")
 MOST_POINTS = 5000
 _EPOCH = datetime.fromtimestamp(0, UTC)
 

@@ -8,6 +8,7 @@ from django.views.decorators.http import require_POST
 from reach_admin.audit import export, search
 from reach_admin.audit.filters import STATUSES, Filters
 from reach_admin.audit.proof import standing
+from reach_admin.audit.proof.rollups import FAILED, REFUSED
 from reach_admin.audit.trace import trace
 from reach_admin.console.audit import drawing, wording
 from reach_admin.console.pages import Request, page, show
@@ -18,8 +19,8 @@ from reach_admin.registry.models import Connector
 
 STEPS_A_PAGE = 100
 STATUS_CHOICES = {
-    "failed,unknown,dead": "Any failure",
-    "denied,invalid,rejected,expired,cancelled": "Any refusal",
+    ",".join(FAILED): "Any failure",
+    ",".join(REFUSED): "Any refusal",
     **{status: wording.status(status) for status in STATUSES},
 }
 PERIODS = {"1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days"}

@@ -34,7 +34,7 @@ class ErasureForm(forms.Form):
         },
     )
     value = forms.CharField(
-        label="Which", max_length=1000, help_text="Exactly as recorded, such as order:42."
+        label="Which", max_length=1000, help_text="The name, resource, id or text, exactly as recorded."
     )
     reason = forms.CharField(
         max_length=1000, help_text="It is recorded, so cite the request without naming the person."

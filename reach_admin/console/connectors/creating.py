@@ -45,7 +45,7 @@ def choose(request: Request) -> HttpResponse:
     cards = [(kind, *KINDS.get(kind, (kind, "From a plugin."))) for kind in known]
     for name, preset in PRESETS.items():
         title, _, about = preset["description"].partition(": ")
-        cards.append((name, title, about))
+        cards.append((name, title, f"{about}."))
     return show(request, "connectors/choose.html", {"cards": cards})
 
 

@@ -21,11 +21,11 @@ A schema may contain itself, if a list, a map or a part lies on the way.
 
 from collections.abc import Mapping
 from functools import cache
-from urllib.parse import unquote
 
 from pydantic import BaseModel
 
 from connectors import Json, JsonObject
+from reach_admin.registry.schema_parts import unescaped
 
 _MOST_MERGED = 40
 
@@ -100,11 +100,11 @@ def merged(base: Json, more: JsonObject) -> JsonObject:
 
 
 def _pointed_at(reference: str, root: JsonObject) -> Json:
-    start, *steps = unquote(reference).split("/")
+    start, *steps = reference.split("/")
     target: Json = root if start == "#" else None
     for step in steps:
         holder = {str(n): one for n, one in enumerate(target)} if isinstance(target, list) else target
-        target = holder.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(holder, dict) else None
+        target = holder.get(unescaped(step)) if isinstance(holder, dict) else None
     return target
 
 

@@ -10,6 +10,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from reach_admin.access.actions.credentials import owes_second_factor
+from reach_admin.audit.proof.rollups import FAILED, REFUSED
 from reach_admin.console import values
 from reach_admin.console.frame import Frame
 from reach_admin.people.actor import Actor, RoleName
@@ -96,6 +97,12 @@ def live(context: Context, seconds: int = 5) -> SafeString:
         context["request"].get_full_path(),
         seconds,
     )
+
+
+@register.simple_tag
+def statuses(group: str) -> str:
+    """For the link from a figure to the calls that it counts."""
+    return ",".join({"failed": FAILED, "refused": REFUSED}[group])
 
 
 @register.inclusion_tag("partials/field.html")

@@ -6,29 +6,31 @@ from itertools import islice
 import jsonschema_rs
 
 from connectors import Json, JsonObject, jsontext
-from reach_admin.registry import metering
+from reach_admin.registry import drafts, metering
 from reach_admin.registry.schema_parts import unescaped
 
 MOST_PROBLEMS = 10
 _LARGEST_FULLY_EXPLAINED = 20_000
 _TO_CHECK, _TO_CHECK_A_BYTE, _TO_EXPLAIN = 10_000_000, 100, 300_000
-_WITHOUT_IF = (jsonschema_rs.Draft4Validator, jsonschema_rs.Draft6Validator)
+_HOLD_DEFINITIONS = ("$defs", "definitions")
 _SAYS_WHAT_ELSE = ("additionalProperties", "unevaluatedProperties")
 _COMPOSED = ("allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas")
-_LEADS_TO_FIELDS = frozenset(("properties", "items", "prefixItems", "allOf", "anyOf", "oneOf", "$ref"))
+_LEADS_TO_FIELDS = frozenset(
+    ("properties", "additionalProperties", "items", "prefixItems", "allOf", "anyOf", "oneOf", "$ref")
+)
 _MAY_CHANGE = frozenset((dict, list, float))
 
 
 class ArgumentSchema:
     def __init__(self, schema: JsonObject) -> None:
         """Raises ValueError if the schema is not valid."""
-        self.schema = closed(schema)
+        self.schema = drafts.closable(closed(schema))
+        self._definitions = _definitions_of(self.schema)
         try:
             self._validator = _compiled(self.schema)
             self._is_metered = metering.is_recursive(self.schema)
             if self._is_metered:
-                metered = metering.metered(self.schema, has_if=not isinstance(self._validator, _WITHOUT_IF))
-                self._validator = _compiled(metered, {metering.KEYWORD: metering.Meter})
+                self._validator = _compiled(metering.metered(self.schema), {metering.KEYWORD: metering.Meter})
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             place = ".".join(map(str, getattr(error, "instance_path", ())))
             cause = f"{place and f'at {place}, '}{str(error).splitlines()[0]}"
@@ -36,7 +38,7 @@ class ArgumentSchema:
 
     def canonical(self, payload: JsonObject) -> JsonObject:
         """With defaults filled in, and 42.0 written 42 where an integer is asked for."""
-        filled: JsonObject = _canonical(payload, self.schema, self.schema)
+        filled: JsonObject = _canonical(payload, self.schema, self._definitions)
         return filled
 
     def problems(self, payload: JsonObject) -> list[JsonObject]:
@@ -77,13 +79,19 @@ def _compiled(schema: JsonObject, keywords: JsonObject | None = None) -> jsonsch
 
 def closed(schema: JsonObject) -> JsonObject:
     """The schema, refusing arguments that it does not declare unless it says otherwise."""
-    definitions = schema.get("$defs")
-    definitions = definitions if isinstance(definitions, dict) else {}
+    definitions = _definitions_of(schema)
     result = {"type": "object", **_with_closed_parts(schema, definitions)}
-    if definitions:
-        # A definition is closed where it is used, since another schema may extend it.
-        result["$defs"] = {name: _with_closed_parts(one, definitions) for name, one in definitions.items()}
+    for holder in _HOLD_DEFINITIONS:
+        if isinstance(held := schema.get(holder), dict):
+            # A definition is closed where it is used, since another schema may extend it.
+            result[holder] = {name: _with_closed_parts(one, definitions) for name, one in held.items()}
     return _shut(result)
+
+
+def _definitions_of(schema: JsonObject) -> JsonObject:
+    """By the reference that leads to each."""
+    holders = (holder for holder in _HOLD_DEFINITIONS if isinstance(schema.get(holder), dict))
+    return {f"#/{holder}/{name}": one for holder in holders for name, one in schema[holder].items()}
 
 
 def _shut(schema: JsonObject) -> JsonObject:
@@ -104,11 +112,13 @@ def _with_closed_parts(schema: Json, definitions: JsonObject) -> Json:
     if not isinstance(schema, dict):
         return schema
     result = dict(schema)
-    if "items" in schema:
-        result["items"] = _closed_value(schema["items"], definitions)
+    for keyword in ("items", "additionalProperties"):
+        if keyword in schema:
+            result[keyword] = _closed_value(schema[keyword], definitions)
     if isinstance(properties := schema.get("properties"), dict):
         result["properties"] = {name: _closed_value(one, definitions) for name, one in properties.items()}
     for keyword, close in (
+        ("items", _closed_value),
         ("prefixItems", _closed_value),
         ("anyOf", _with_closed_parts),
         ("oneOf", _with_closed_parts),
@@ -136,22 +146,22 @@ def _lists_its_fields(schema: Json, definitions: JsonObject, followed: set[str])
 
 
 def _definition_named(schema: JsonObject) -> str:
-    return unescaped(str(schema.get("$ref", ""))).removeprefix("#/$defs/")
+    return unescaped(str(schema.get("$ref", "")))
 
 
 def _may_be_an_object(schema: Json) -> bool:
     return not isinstance(schema, dict) or "object" in str(schema.get("type", "object"))
 
 
-def _canonical(value: Json, schema: Json, root: JsonObject) -> Json:
+def _canonical(value: Json, schema: Json, definitions: JsonObject) -> Json:
     if not isinstance(schema, dict):
         return value
     if "$ref" in schema:
-        target = root.get("$defs", {}).get(_definition_named(schema))
+        target = definitions.get(_definition_named(schema))
         schema = target | schema if isinstance(target, dict) else schema
     if type(value) is dict and (properties := schema.get("properties")):
         filled = {
-            name: _canonical(item, properties.get(name), root) if type(item) in _MAY_CHANGE else item
+            name: _canonical(item, properties.get(name), definitions) if type(item) in _MAY_CHANGE else item
             for name, item in value.items()
         }
         for name, declared in properties.items():
@@ -160,7 +170,7 @@ def _canonical(value: Json, schema: Json, root: JsonObject) -> Json:
                 filled[name] = deepcopy(declared["default"])
         return filled
     if type(value) is list and "items" in schema:
-        return [_canonical(item, schema["items"], root) for item in value]
+        return [_canonical(item, schema["items"], definitions) for item in value]
     if type(value) is float and value.is_integer() and "integer" in schema.get("type", ()):
         return int(value)
     return value

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from graphlib import CycleError, TopologicalSorter
 
-from referencing import Registry
+from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
@@ -50,7 +50,7 @@ def allowance(size: int) -> Iterator[None]:
 def is_recursive(schema: JsonObject) -> bool:
     if not (references := set(_references(schema))):
         return False
-    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+    resolver = Registry().resolver_with_root(Resource.from_contents(schema, DRAFT202012))
     try:
         TopologicalSorter({one: _references(resolver.lookup(one).contents) for one in references}).prepare()
     except (CycleError, Unresolvable):
@@ -58,17 +58,11 @@ def is_recursive(schema: JsonObject) -> bool:
     return False
 
 
-def metered(schema: JsonObject, *, has_if: bool) -> JsonObject:
-    """Drafts without `if` get a guard that words its errors less well."""
+def metered(schema: JsonObject) -> JsonObject:
     copy: JsonObject = jsontext.loads(jsontext.dumps(schema))
     for part in list(subschemas(copy)):
         if "$ref" in part:
-            allowed, reference = {KEYWORD: True}, {"$ref": part.pop("$ref")}
-            guarded: JsonObject = (
-                {"if": allowed, "then": reference, "else": False}
-                if has_if
-                else {"anyOf": [{"not": allowed}, reference]}
-            )
+            guarded = {"if": {KEYWORD: True}, "then": {"$ref": part.pop("$ref")}, "else": False}
             part["allOf"] = [*part.get("allOf", ()), guarded]
     return copy
 

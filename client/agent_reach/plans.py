@@ -170,13 +170,13 @@ class Plans:
             if isinstance(reply, httpx.Response) and _is_from_the_gateway(reply):
                 if (asked := _retry_after(reply)) is None:
                     if in_doubt and _is_turned_away(reply):
-                        break
+                        raise _refused_resend(reply, key)
                     return reply
                 pause = max(pause, asked)
                 if attempt == self.retries or pause > _LONGEST_PAUSE:
                     # Turning a repeat away says nothing about an earlier attempt whose answer was lost.
                     if in_doubt:
-                        break
+                        raise _refused_resend(reply, key)
                     return reply
             elif key and not isinstance(reply, httpx.ConnectError | httpx.ConnectTimeout):
                 in_doubt = True
@@ -191,6 +191,15 @@ def _is_turned_away(response: httpx.Response) -> bool:
     """A repeat is authorised again, and may be refused although the first attempt ran."""
     result = _result(response)
     return result.status in ("denied", "invalid") and not result.meta.get("repeat")
+
+
+def _refused_resend(response: httpx.Response, key: str | None) -> Unreachable:
+    error = _result(response).error
+    return Unreachable(
+        f"The gateway's first reply was lost, and it refused the resend: {error and error.message} The call "
+        f"may have run: once that no longer applies, repeat it only with idempotency_key={key!r}.",
+        key,
+    )
 
 
 def _retry_after(response: httpx.Response) -> float | None:

@@ -52,6 +52,8 @@ class BoundedProtocol(HttpToolsProtocol):
                     return self.send_400_response("This is not a proxy.")
                 data = self._plain_head() + data[upgrade.args[0] :]
                 self.parser = httptools.HttpRequestParser(self)
+                # As uvicorn does: bytes that follow a last request must not fail it once it has run.
+                self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
             except httptools.HttpParserError:
                 return self.send_400_response("The request is not valid HTTP.")
         return None

@@ -127,6 +127,8 @@ def release(call: Call) -> None:
 async def _recorded_outcome(call: Call) -> Outcome:
     try:
         await pass_through(call, JUDGING)
+        if call.is_dry_run and not call.ask.dry_run:
+            await _answer_if_repeat(call)
         outcome = await pass_through(call, WITHOUT_AN_UPSTREAM.get(call.tool.listing.row.kind, RUNNING))
         assert outcome
     except Postponed as postponed:
@@ -157,7 +159,7 @@ async def _fall_back(call: Call, failure: Failure) -> Outcome | None:
 
 
 async def _answer_if_repeat(call: Call) -> None:
-    """An authorised repeat gets its first call's state, even where a new call would now be turned away."""
+    """An authorised repeat gets its first call's state, even if a new one would be refused or simulated."""
     allowed = call.verdict and call.verdict.decision != "deny"
     key = claims.idempotency(call) if allowed and call.lease is None else None
     if key and (job := await call.runtime.jobs.with_idempotency(key)):

@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import json
+import socket
 
 import pytest
 from aiohttp import web
@@ -38,6 +39,15 @@ def body_with(made, payload_text):
 def test_an_offer_to_upgrade_or_an_odd_content_type_does_not_lose_the_request(gateway, plain, headers):
     assert plain.get(headers=headers)["status"] == "succeeded"
     assert gateway.admin.request("GET", "approvals", headers=headers).status_code == 200
+
+
+def test_bytes_after_a_last_request_that_offers_an_upgrade_do_not_fail_it(gateway, plain):
+    body = json.dumps({"tool": plain.read, "payload": ORDER})
+    head = ["POST /api/call HTTP/1.1", "Host: localhost", f"Authorization: Bearer {plain.agent.token}"]
+    head += ["Upgrade: h2c", "Connection: Upgrade, close", f"Content-Length: {len(body)}"]
+    with socket.create_connection(("127.0.0.1", gateway.port), timeout=30) as connection:
+        connection.sendall("\r\n".join([*head, "", f"{body}GET /healthz HTTP/1.1", "", ""]).encode())
+        assert connection.recv(12) == b"HTTP/1.1 200"
 
 
 def test_the_upstream_gets_the_credential_the_identity_and_the_trace(plain):

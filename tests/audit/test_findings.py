@@ -1,9 +1,11 @@
 """Damage that an auditor has acknowledged raises no alarm, and any other still does."""
 
+import re
+
 import pytest
 from django.db import transaction
 
-from reach_admin.audit.proof import findings, standing
+from reach_admin.audit.proof import findings, sealing, standing
 from reach_admin.audit.proof.findings import acknowledge
 from reach_admin.audit.proof.verification import verify
 from reach_admin.errors import Conflict, Invalid, NotAllowed
@@ -106,3 +108,15 @@ def test_only_an_auditor_of_the_installation_acknowledges_once_and_says_why(ledg
     with pytest.raises(Conflict):
         acknowledge(AUDITOR, run, "Again.")
     assert "no damage but what was acknowledged (1)" in ledger.run("audit", "verify").stdout
+
+
+def test_a_gap_names_every_number_in_it():
+    last = write(4)
+    as_superuser(
+        f"DELETE FROM reach_ledger WHERE id = {last - 2}",
+        f"DELETE FROM reach_unsealed WHERE entry_id = {last - 2}",
+    )
+    sealing.seal()
+    as_superuser(f"UPDATE reach_ledger SET mac = '' WHERE id = {last - 1}")
+    [(first, final)] = re.findall(r"numbers (\d+) to (\d+) were removed", str(verify(ADMIN).findings))
+    assert int(final) - int(first) == 1

@@ -113,7 +113,7 @@ def test_a_refused_resend_is_not_taken_for_a_write_that_never_ran(gateway, shop,
                 gateway.apply(agents={made.agent.name: {"rules": []}})
 
     client = client_of(made, http=httpx.Client(transport=RevokedMeanwhile(1)))
-    with pytest.raises(agent_reach.Unreachable, match="may have run"):
+    with pytest.raises(agent_reach.Unreachable, match=r"refused the resend: .+ may have run"):
         client.call(made.name, "refund", REFUND)
     assert upstream.count("POST") == 1
 

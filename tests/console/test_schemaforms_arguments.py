@@ -147,3 +147,17 @@ def test_what_is_ticked_or_emptied_is_sent_as_it_is_shown():
 def test_json_keeps_an_invisible_character_apart_from_its_spelling():
     payload = {"real": "\u202e", "spelt": "⟦U+202E⟧"}
     assert submitted({}, payload, path="/?json").document() == payload
+
+
+def test_an_emptied_object_does_not_run_as_its_default():
+    notify = {"type": "object", "properties": {"to": TEXT}, "default": {"to": "everyone"}}
+    form = submitted({"properties": {"notify": notify}}, {"notify": {"to": "sales"}}, {"f.notify.to": ""})
+    assert form.document() == {"notify": {}}
+
+
+@pytest.mark.parametrize("items", [TEXT, {"enum": ["a", "b"]}])
+def test_an_optional_list_that_cannot_be_empty_is_left_out_once_emptied(items):
+    schema, payload = {"properties": {"cc": {"type": "array", "items": items, "minItems": 1}}}, {"cc": ["a"]}
+    posted = fields(str(ArgumentsForm(RequestFactory().get("/"), schema, payload)))
+    del posted["f.cc"]
+    assert ArgumentsForm(RequestFactory().post("/", posted), schema, payload).document() == {}

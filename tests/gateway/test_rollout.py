@@ -91,3 +91,12 @@ def test_one_command_pauses_and_one_resumes(gateway, shop):
         gateway.run(command, "--connection", made.name)
         gateway.settle()
         assert made.get()["status"] == status
+
+
+def test_a_repeat_of_a_write_that_ran_is_not_called_simulated(shop, upstream):
+    made = shop()
+    first = made.refund(key="once")
+    made.redefine(mode="dry_run")
+    again = made.refund(key="once")
+    assert (again["status"], again["meta"]["call_id"]) == ("succeeded", first["meta"]["call_id"])
+    assert (made.refund(key="another")["status"], upstream.count("POST")) == ("simulated", 1)

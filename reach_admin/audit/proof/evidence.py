@@ -14,7 +14,7 @@ from reach_admin.audit.models import Body, Call, LedgerEntry
 from reach_admin.audit.proof import bundles, sealing
 from reach_admin.audit.proof.models import Leaf, Log
 from reach_admin.audit.proof.removals import Removals
-from reach_admin.audit.proof.tree import Tree
+from reach_admin.audit.proof.tree import UNPROVABLE, Tree
 from reach_admin.errors import Conflict, NotFound
 from reach_admin.people.actor import Actor
 
@@ -70,5 +70,5 @@ def _proven(entries: QuerySet[LedgerEntry], tree: Tree, removals: Removals) -> I
         # The closing signature will vouch for this line, and for its body being absent.
         lost = body is None and not removals.excuses_body(position)
         if flaw := "has lost its body" if lost else entry.flaw(tree.head):
-            raise Conflict(f"Entry {entry_id} {flaw}. Run `agent-reach audit verify`.")
+            raise Conflict(f"Entry {entry_id} {flaw}. {UNPROVABLE}")
         yield entry

@@ -113,8 +113,13 @@ class Scan:
             self._findings.add(problem, writer, entry_id, position)
             return
         self._writers[writer] = number, entry_id
-        if number > last + 1 and number > self._removals.writers.get(writer, 0) + 1:
-            problem = f"follows a gap: its writer's number {number - 1} was removed or changed"
+        if number > (expected := max(last, self._removals.writers.get(writer, 0)) + 1):
+            missing = (
+                f"numbers {expected} to {number - 1} were"
+                if number > expected + 1
+                else f"number {expected} was"
+            )
+            problem = f"follows a gap: its writer's {missing} removed or changed"
             self._findings.add(problem, (writer, last), entry_id, position)
 
     def _read(self, ids: list[int]) -> tuple[dict[int, Row], dict[int, bytes]]:

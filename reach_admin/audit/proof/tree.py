@@ -7,6 +7,7 @@ from reach_admin.audit.proof.models import LOWEST_STORED_HEIGHT
 from reach_admin.audit.proof.notes import Checkpoint
 from reach_admin.errors import Conflict
 
+UNPROVABLE = "`agent-reach audit verify` finds such damage, but acknowledging it mends no proof."
 _BLOCK = 1 << LOWEST_STORED_HEIGHT
 
 
@@ -53,5 +54,5 @@ class Tree:
         query = "SELECT position, hash FROM reach_leaf WHERE position >= %s AND position < %s"
         hashes = dict(bulk.fetch(query, start, end))
         if len(hashes) < end - start:
-            raise Conflict(f"The tree has lost a leaf near position {start}. Run `agent-reach audit verify`.")
+            raise Conflict(f"The tree has lost a leaf near position {start}. {UNPROVABLE}")
         return hashes

@@ -69,7 +69,7 @@ class ArgumentsBuilder(Builder):
         return self._choice({"x-labels": YES_AND_NO, **schema}, label, required, [True, False])
 
     def _group(self, schema: JsonObject, label: str, required: bool, tag: str | None = None) -> Group:
-        group = super()._group(schema, label, required, tag)
+        group = super()._group({"x-stays": "default" in schema, **schema}, label, required, tag)
         more = schema.get("additionalProperties", schema.get("unevaluatedProperties", False))
         others = {"additionalProperties": more, "x-add": "Add another field", "x-closed": more is False}
         group.others = self._map(others, "Other fields", False)
@@ -78,7 +78,7 @@ class ArgumentsBuilder(Builder):
     def _list(self, schema: JsonObject, label: str, required: bool) -> Control:
         values = values_of(self._plain(schema.get("items")))
         if 0 < len(values) <= _MOST_BOXES and "prefixItems" not in schema:
-            return SentChoices(schema, label, required, values)
+            return SentChoices({"x-stays": True, **schema}, label, required, values)
         return self._rows({"x-add": "Add an item", "x-stays": True, **schema}, label, required)
 
     def _map(self, schema: JsonObject, label: str, required: bool) -> Map:

@@ -88,7 +88,7 @@ class Group(Control):
                 values[key] = MISSING
         values = {key: value for key, value in values.items() if value is not MISSING}
         if not values:
-            return _nothing(initial)
+            return {} if before and self.stays else _nothing(initial)
         needed = self.empty() if values != before else {}
         return {**values, **{key: value for key, value in needed.items() if key not in values}}
 
@@ -198,8 +198,7 @@ class Rows(Control):
         return items or self._without_rows(initial)
 
     def _without_rows(self, initial: Json) -> Json:
-        """An argument that is emptied stays, or its default would be sent in its place."""
-        return self.empty() if self.schema.get("x-stays") and self._items(initial) else _nothing(initial)
+        return self.empty() if self.stays and self._items(initial) else _nothing(initial)
 
     def empty(self) -> Json:
         return []

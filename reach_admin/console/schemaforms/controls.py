@@ -66,6 +66,12 @@ class Control:
         self.schema, self.label, self.required = schema, label, required
         self.default = schema.get("default")
 
+    @property
+    def stays(self) -> bool:
+        """Whether it is sent once emptied. An argument is, since its default would run in its place."""
+        may_be_empty = not any(self.schema.get(one) for one in ("minItems", "minProperties", "required"))
+        return bool(self.schema.get("x-stays") and (self.default or may_be_empty))
+
     def fill(self, value: Json, name: str, filling: Filling) -> None:
         raise NotImplementedError
 
@@ -268,7 +274,7 @@ class SentChoices(Choices):
     """What is ticked is what is sent, even if that is nothing or the default."""
 
     def parse(self, texts: list[str]) -> Json:
-        return [self.values.get(text, text) for text in texts]
+        return [self.values.get(text, text) for text in texts] if texts or self.stays else MISSING
 
     def empty(self) -> Json:
-        return self.parse(self.spell(MISSING))
+        return self.parse(self.spell(MISSING)) if self.default else []

@@ -11,6 +11,7 @@
   object has such a value, or kept the one under which the control was set. `^property` is one level up.
 - `x-part`: `fold`, `drill` or `bare`, for a container that is fetched when it is opened. `x-gist` is a
   function that sums its value up meanwhile, and with `x-eager` an empty one starts open.
+- `x-stays`: a list or object that is sent empty, and not left out, once it has been emptied.
 - `x-hidden`: a control that is posted but not shown. `x-key` lays out the box for a map's names.
 - `x-preset` starts a union on its first shape, and `x-beside` sets the choice beside the value.
 - `x-names-a-shape`: a text that the script links to the named shapes of the schema being edited.

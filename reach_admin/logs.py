@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import traceback
 from collections import Counter
 from contextvars import ContextVar
@@ -9,6 +10,8 @@ from datetime import UTC, datetime
 from time import monotonic
 
 trace_id: ContextVar[str | None] = ContextVar("trace_id", default=None)
+# Django logs the path of a request that fails, and these paths are credentials.
+_LINK = re.compile(r"/(join|reset)/\S+")
 
 
 class JsonFormatter(logging.Formatter):
@@ -17,7 +20,7 @@ class JsonFormatter(logging.Formatter):
             "at": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": record.getMessage(),
+            "message": _LINK.sub(r"/\1/...", record.getMessage()),
         }
         if trace := trace_id.get():
             line["trace_id"] = trace

@@ -3,7 +3,6 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Any
 
 from django.http import HttpRequest
-from django.utils import timezone
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed
@@ -50,9 +49,7 @@ class PersonalTokenAuthentication(BaseAuthentication):
         digest = bearer_digest(request.META.get("HTTP_AUTHORIZATION", ""))
         if digest is None:
             return None
-        usable = PersonalToken.objects.filter(
-            revoked_at=None, expires_at__gt=timezone.now(), user__is_active=True
-        )
+        usable = PersonalToken.objects.current().filter(user__is_active=True)
         token = usable.filter(digest=digest).select_related("user").first()
         if token is None:
             raise AuthenticationFailed(

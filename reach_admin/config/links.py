@@ -107,9 +107,7 @@ def teams_that_cannot_decide(changes: Iterable[Change]) -> Iterator[str]:
 
 def stale_rules(actor: Actor, listings: Mapping[str, Listing], altered: Collection[str]) -> Iterator[str]:
     """Rules and flows left naming something that a change to these connectors has just removed or renamed."""
-    flows = Connector.objects.filter(
-        actor.scope("admin", teams=("team__name",), connector="name"), kind="flow"
-    )
+    flows = Connector.objects.administered_by(actor).filter(kind="flow")
     for name in flows.values_list("name", flat=True):
         yield from (f"connectors.{name}.{problem}" for problem in _flow_problems(listings[name], listings))
     holders: list[tuple[str, Role | Agent]] = [("roles", row) for row in Role.objects.select_related("team")]

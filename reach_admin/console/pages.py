@@ -96,9 +96,9 @@ def go(request: Request, to: str, *args: Any, **kwargs: Any) -> HttpResponse:
     return HttpResponseClientRedirect(response["Location"]) if request.htmx else response
 
 
-def toast(response: HttpResponse, text: str, level: str = "success") -> HttpResponse:
+def toast(response: HttpResponse, text: str) -> HttpResponse:
     """A message with a fragment. Whole pages use Django's messages."""
-    return trigger_client_event(response, "toast", {"text": text, "level": level})
+    return trigger_client_event(response, "toast", {"text": text, "level": "success"})
 
 
 def server_error(request: HttpRequest) -> HttpResponse:

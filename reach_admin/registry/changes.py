@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from connectors import Json, JsonObject
 from reach_admin.audit.recording import record
 from reach_admin.errors import Conflict
 from reach_admin.people.actor import Actor
-from reach_admin.people.models import DEFAULT_TEAM, Team
+from reach_admin.people.models import DEFAULT_TEAM, Provider, Team
 from reach_admin.registry.models import Owned
 
 
@@ -56,6 +57,12 @@ def team_named(actor: Actor, name: str | None) -> Team:
         team = Team.objects.create(name=name or DEFAULT_TEAM)
         record(actor, "team.created", subject=team.name, team=team.name)
     return team
+
+
+def check_unmapped(kind: Literal["team", "connector"], name: str) -> None:
+    """Before deleting it, or the groups would hold their roles on the next one to take the name."""
+    if Provider.objects.filter(definition__groups__contains=[{kind: name}]).exists():
+        raise Conflict(f"A sign-in provider still gives roles on {name}. Take it out of its groups first.")
 
 
 def check_revision(current: int | None, expected: int | None) -> None:

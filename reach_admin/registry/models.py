@@ -81,6 +81,9 @@ class Connectors(models.QuerySet["Connector"]):
     def visible_to(self, actor: Actor) -> Self:
         return self.filter(actor.scope(*READERS, teams=("team__name",), connector="name"))
 
+    def administered_by(self, actor: Actor) -> Self:
+        return self.filter(actor.scope("admin", teams=("team__name",), connector="name"))
+
     def whole(self) -> Self:
         return self.select_related("team").prefetch_related("operations")
 

@@ -123,6 +123,15 @@ def test_ids_lead_straight_to_what_they_name(tenant, web):
         assert client.get("/find", params={"q": sought}).headers["Location"].endswith(end)
 
 
+def test_a_session_id_does_not_hide_what_else_goes_by_it(gateway, shop, web):
+    made, order, client = shop(), unique("order").replace("-", ""), web(gateway.admin)
+    made.refund(order_id=order)
+    for taken, hidden in ((order, made.write), (made.name, f"Connectors {made.name}")):
+        made.get(session_id=taken)
+        found = words(client.get("/find", params={"q": taken}))
+        assert (hidden in found, f"Sessions {taken}" in found) == (True, True)
+
+
 def test_names_and_words_are_found(gateway, tenant, web):
     client, name = web(tenant.person), tenant.name
     assert re.search(f"Connectors {name} .* Agents {name} ", words(client.get("/find", params={"q": name})))

@@ -1,5 +1,7 @@
 """Signing in and out, throttling, passwords and second factors."""
 
+import json
+import logging
 import re
 from collections import defaultdict
 from uuid import uuid4
@@ -8,6 +10,7 @@ from django.test import Client, override_settings
 from playwright.sync_api import expect
 
 from reach_admin.access.actions import signins
+from reach_admin.logs import JsonFormatter
 from tests.support.accounts import Visitor, entries, events, is_signed_in, totp
 from tests.support.browser import open_page
 from tests.support.forms import fields
@@ -33,6 +36,15 @@ def test_signing_in_and_out_is_recorded(gateway):
     )
     assert (entered["event"], entered["method"]) == ("person.signed_in", "password")
     assert (left["event"], left["body"]["address"]) == ("person.signed_out", visitor.address)
+
+
+def test_guesses_at_the_current_password_are_recorded(gateway):
+    person, visitor = gateway.person("admin", password=PASSWORD), Visitor(gateway)
+    visitor.sign_in(person.name)
+    refused = visitor.submit(
+        "/settings/account/password", current="a guess", password=PASSWORD, again=PASSWORD
+    )
+    assert (refused.status_code, events(gateway, person.name)[-1]) == (422, "person.sign_in_failed")
 
 
 def test_a_password_typed_as_the_name_is_kept_nowhere(gateway):
@@ -243,3 +255,16 @@ def test_a_passkey_signs_in_alone_or_after_the_password(gateway, browser):
         "recovery_codes",
     ]
     assert page.faults == []
+
+
+def test_a_malformed_address_or_passkey_is_no_fault(gateway):
+    visitor = Visitor(gateway)
+    page = visitor.get("/sign-in", params={"next": "http://["})
+    form = {"csrfmiddlewaretoken": fields(page.text)["csrfmiddlewaretoken"], "credential": "[" * 500_000}
+    assert (page.status_code, visitor.post("/sign-in/passkey", data=form).status_code) == (200, 400)
+
+
+def test_a_link_is_not_logged_with_the_request_that_failed():
+    for page in ("join", "reset"):
+        record = logging.makeLogRecord({"msg": "Service Unavailable: %s", "args": (f"/{page}/a-secret",)})
+        assert json.loads(JsonFormatter().format(record))["message"] == f"Service Unavailable: /{page}/..."

@@ -199,6 +199,7 @@ API = [
     api("PUT people/<name>/active", TOP_ADMIN, {"active": False}, name=member),
     api("PUT people/<name>/roles", ADMINS, GRANT, name=member),
     api("PUT people/<name>/roles", TOP_ADMIN, {"role": "auditor"}, name=member),
+    api("POST people/<name>/vouch", TOP_ADMIN, name=its("named_by_the_team")),
     api("POST people/<name>/reset-link", TOP_ADMIN, name=member),
     api("DELETE people/<name>/second-factors", TOP_ADMIN, name=its("with_second_factor")),
     api("DELETE people/<name>/sessions", TOP_ADMIN, name=member),

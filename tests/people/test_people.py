@@ -2,11 +2,11 @@
 
 import pytest
 
-from reach_admin.access.actions import people
+from reach_admin.access.actions import people, providers
 from reach_admin.config.actions import rolled_back
-from reach_admin.errors import Conflict
+from reach_admin.errors import Conflict, NotAllowed
 from reach_admin.people.actor import Actor
-from reach_admin.people.models import User
+from reach_admin.people.models import Team, User
 from tests.support.accounts import Visitor, entries, events, is_signed_in, roles
 from tests.support.browser import web_client
 from tests.support.gateway import PASSWORD, Person, at_once, unique
@@ -250,3 +250,95 @@ def test_a_token_says_when_it_was_last_used(gateway):
     first = last_used()
     person.get("me")
     assert first and last_used() == first
+
+
+def test_an_account_that_a_teams_admin_named_holds_no_other_role_until_it_is_vouched_for(gateway, team):
+    inviter, name = gateway.person("admin", team=team), unique("director")
+    link = inviter.post("invitations", name=name, role="auditor", team=team).json()["url"]
+    Visitor(gateway).choose_password(link)
+    assert gateway.admin.get(f"people/{name}").json()["named_by_team"] == team
+
+    def give(**scope):
+        return gateway.admin.put(f"people/{name}/roles", role="admin", **scope).status_code
+
+    assert [give(), give(team=unique("other")), give(connector=connector_of(gateway, team))] == [
+        409,
+        409,
+        204,
+    ]
+    assert inviter.post(f"people/{name}/vouch").status_code == 403
+    gateway.run("user", "vouch", name)
+    assert (give(), "person.vouched_for" in events(gateway, name)) == (204, True)
+
+
+def test_giving_a_role_does_not_reveal_a_persons_email_or_how_they_sign_in(gateway, team):
+    curious, other = gateway.person("admin", team=team), gateway.person("admin", password=PASSWORD)
+    gateway.admin.put(f"people/{other.name}/email", email=(email := f"{unique('hidden')}@example.com"))
+    curious.put(f"people/{other.name}/roles", role="auditor", team=team).raise_for_status()
+    with web_client(gateway.url, curious) as console:
+        pages = [console.get(f"/settings/people{end}") for end in ("", f"/{other.name}")]
+        assert f"people/{other.name}" not in console.get("/settings/people", params={"q": email[:13]}).text
+    for reply in (*pages, curious.get("people"), curious.get(f"people/{other.name}")):
+        assert (other.name in reply.text, email in reply.text, "Password" in reply.text) == (
+            True,
+            False,
+            False,
+        )
+    assert gateway.admin.get(f"people/{other.name}").json()["email"] == email
+
+
+def test_taking_a_role_that_is_not_held_says_so(gateway, team):
+    name = gateway.person("admin", team=team).name
+    mistyped = gateway.admin.put(f"people/{name}/roles", role="admin", team=f"{team}x", held=False)
+    assert (mistyped.status_code, Team.objects.filter(name=f"{team}x").exists()) == (404, False)
+    assert "Nothing changed" in gateway.run("user", "grant", name, "--role=admin", "--revoke").stdout
+
+
+def test_a_reset_revokes_the_tokens_that_a_thief_could_have_made(gateway):
+    person = gateway.person("admin", password=PASSWORD)
+    link = gateway.admin.post(f"people/{person.name}/reset-link").json()["url"]
+    assert person.get("me").is_success
+    Visitor(gateway).choose_password(link, "another long password")
+    assert person.get("me").status_code == 401
+
+
+def test_an_invitation_does_not_outlive_its_connector(gateway, team):
+    connector = connector_of(gateway, team)
+    link = gateway.admin.post("invitations", name=unique("new"), role="admin", connector=connector).json()[
+        "url"
+    ]
+    gateway.admin.delete(f"connectors/{connector}").raise_for_status()
+    assert Visitor(gateway).get(link).status_code == 404
+
+
+def provider(**group):
+    issuer = f"http://127.0.0.1:9/{unique('issuer')}"
+    return {
+        "issuer": issuer,
+        "client_id": "a",
+        "client_secret": "b",
+        "groups": [{"group": "g", "role": "admin", **group}],
+    }
+
+
+@pytest.mark.parametrize("kind", ["team", "connector"])
+def test_what_a_provider_gives_roles_on_is_not_deleted(gateway, team, kind):
+    name, path = team if kind == "team" else connector_of(gateway, team), f"providers/{unique('sso')}"
+    refused = gateway.admin.put(path, **provider(**{kind: "no such"}))
+    assert (refused.status_code, f"groups[0].{kind}" in refused.text) == (422, True)
+    gateway.admin.put(path, **provider(**{kind: name})).raise_for_status()
+    assert gateway.admin.delete(f"{kind}s/{name}").status_code == 409
+    gateway.admin.delete(path).raise_for_status()
+    assert gateway.admin.delete(f"{kind}s/{name}").is_success
+
+
+def test_even_the_last_admin_loses_the_role_with_their_group(gateway):
+    name, document = unique("sso"), provider()
+    claims = {"iss": document["issuer"], "sub": "1", "groups": ["g"], "preferred_username": unique("last")}
+    with rolled_back():
+        providers.save_provider(Actor.command_line(), name, document)
+        user = providers.admit(name, claims)
+        User.objects.exclude(pk=user.pk).update(is_active=False)
+        with pytest.raises(NotAllowed):
+            providers.admit(name, {**claims, "groups": []})
+        assert not Actor.of(user).has("admin")

@@ -58,7 +58,7 @@ def open_page(browser, url, person, **options):
 
 
 def confirm(page):
-    """Say yes to the question that `data-confirm` or `hx-confirm` asks."""
+    """Say yes to the question that `data-confirm` asks."""
     page.locator("#confirm button[value=yes]").click()
 
 

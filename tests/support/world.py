@@ -93,6 +93,12 @@ class World:
         Authenticator.objects.create(user=User.objects.get(username=name), type="totp", data={})
         return name
 
+    def named_by_the_team(self):
+        from reach_admin.people.models import User
+
+        User.objects.filter(username=(name := self.member().name)).update(named_by_team=self.team)
+        return name
+
     def invitation(self):
         return self.gateway.admin.post("invitations", **self.grant(name=unique("guest"))).json()["id"]
 

@@ -30,7 +30,7 @@ def set_password(actor: Actor, name: str, password: str) -> None:
     """Only from the command line: an admin sends a link, and so never knows another's password."""
     if actor.kind != "command":
         raise NotFound(f"There is no person '{name}' whose password you can set.")
-    _replace_password(actor, _local_person(name), password, "person.password_reset")
+    _reset(actor, _local_person(name), password)
 
 
 @transaction.atomic
@@ -57,7 +57,7 @@ def open_reset(secret: str) -> PasswordReset:
 @transaction.atomic
 def reset_password(secret: str, password: str) -> User:
     user = open_reset(secret).user
-    _replace_password(Actor.of(user), user, password, "person.password_reset")
+    _reset(Actor.of(user), user, password)
     return user
 
 
@@ -110,6 +110,12 @@ def _local_person(name: str) -> User:
     if Identity.objects.filter(user=user).exists():
         raise Conflict(f"{name} signs in through a provider, which a password would get round.")
     return user
+
+
+def _reset(actor: Actor, user: User, password: str) -> None:
+    _replace_password(actor, user, password, "person.password_reset")
+    # Whoever had the old password could have made one.
+    people.revoke_tokens(actor, user)
 
 
 def _replace_password(actor: Actor, user: User, password: str, event: str) -> None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
-from django.db.models import CharField, Q, QuerySet
+from django.db.models import CharField, Q, QuerySet, Value
 from django.db.models.functions import Cast
 from guardian.models import UserObjectPermission
 
@@ -29,9 +29,11 @@ def visible_teams(actor: Actor) -> QuerySet[Team]:
 
 
 def visible_people(actor: Actor) -> QuerySet[User]:
+    """A team's admin can give anybody a role, so `detailed` says whose email and sign-ins they may read."""
     people = User.objects.select_related("identity").order_by("username")
     if actor.has(*READERS):
-        return people
+        return people.annotate(detailed=Value(True))
+    people = people.annotate(detailed=Q(username=actor.name) | Q(named_by_team__in=actor.teams(*READERS)))
     return people.filter(Q(pk__in=_visible_grants(actor).values("user")) | Q(username=actor.name))
 
 

@@ -15,7 +15,7 @@ from django.utils import timezone
 from guardian.shortcuts import assign_perm, remove_perm
 
 from reach_admin import tokens
-from reach_admin.access.actions.directory import Grant, grants_of
+from reach_admin.access.actions.directory import Grant, grants_of, visible_teams
 from reach_admin.access.actions.teams import checked_team
 from reach_admin.audit.recording import record
 from reach_admin.errors import Conflict, Invalid, NotAllowed, NotFound, Problem
@@ -117,10 +117,14 @@ def end_sessions(user: User) -> None:
     User.objects.filter(pk=user.pk).update(sign_outs=F("sign_outs") + 1)
 
 
-def lock_out(actor: Actor, user: User) -> None:
-    end_sessions(user)
+def revoke_tokens(actor: Actor, user: User) -> None:
     for token in PersonalToken.objects.current().filter(user=user):
         revoke_token(actor, token.prefix)
+
+
+def lock_out(actor: Actor, user: User) -> None:
+    end_sessions(user)
+    revoke_tokens(actor, user)
     Invitation.objects.filter(made_by=user).delete()
     PasswordReset.objects.filter(made_by=user).delete()
 
@@ -129,6 +133,14 @@ def _keep_an_admin(leaving: User) -> None:
     admins = User.objects.filter(is_active=True, user_permissions__codename="admin")
     if list(admins[:2]) == [leaving]:
         raise Conflict(f"{leaving.username} is the last admin of the whole installation. Name another first.")
+
+
+@transaction.atomic
+def vouch_for(actor: Actor, name: str) -> None:
+    """Says that an account which a team's admin named is held by the person of that name."""
+    actor.require("admin")
+    if User.objects.filter(pk=person_named(name).pk).exclude(named_by_team="").update(named_by_team=""):
+        record(actor, "person.vouched_for", subject=name)
 
 
 def role_target(actor: Actor, team: str | None, connector: str | None) -> Team | Connector | None:
@@ -156,19 +168,28 @@ def set_role(
     if role not in ROLES:
         raise Invalid(Problem(("role",), f"the roles are {', '.join(ROLES)}"))
     Installation.locked()
+    if team and not (held or connector or visible_teams(actor).filter(name=team).exists()):
+        actor.require("admin", team=team)
+        raise NotFound(f"There is no team '{team}'.")
     target = role_target(actor, team, connector)
     user = person_named(name)
     grant = Grant(role, None if connector else team or None, connector or None)
     if (grant in grants_of(Actor.system(), [user])[user.pk]) == held:
         return False
-    if grant == Grant("admin") and not held:
+    owner = target.team.name if isinstance(target, Connector) else grant.team
+    if held and user.named_by_team not in ("", owner):
+        raise Conflict(
+            f"Only a team's admin has said who {name} is. To hold a role outside that team, they must first "
+            "be vouched for by an admin of the whole installation."
+        )
+    # A provider's word holds even for the last admin, since the command line can name another.
+    if grant == Grant("admin") and not held and actor.kind != "system":
         _keep_an_admin(user)
     permission = role if target else Permission.objects.get(codename=role, content_type__model="team")
     (assign_perm if held else remove_perm)(permission, user, target)
     if isinstance(target, Team):
         belongs = any(one.team == team for one in grants_of(Actor.system(), [user])[user.pk])
         (user.groups.add if belongs else user.groups.remove)(target)
-    owner = target.team.name if isinstance(target, Connector) else grant.team
     event = "person.granted" if held else "person.revoked"
     record(actor, event, subject=name, role=role, team=owner, connector=grant.connector)
     return True

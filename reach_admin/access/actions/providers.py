@@ -10,7 +10,7 @@ from reach_admin import keyring
 from reach_admin.access.actions import people
 from reach_admin.access.actions.directory import Grant
 from reach_admin.audit.recording import record
-from reach_admin.errors import Conflict, Invalid, NotAllowed, NotFound
+from reach_admin.errors import Conflict, Invalid, NotAllowed, NotFound, Problem
 from reach_admin.people.actor import Actor
 from reach_admin.people.models import Identity, Provider, User
 from reach_admin.people.specs import ProviderSpec
@@ -54,8 +54,7 @@ def save_provider(actor: Actor, name: str, document: JsonObject, *, revision: in
     address = HostAccess("address", urlsplit(spec.issuer).hostname or "")
     checks.needs_own_machine(actor, [address], "issuer")
     checks.needs_own_machine(actor, checks.secret_sources(spec), "client_secret")
-    for mapped in spec.groups:
-        people.role_target(actor, mapped.team, mapped.connector)
+    _check_scopes(actor, spec)
     secret_changed = bool(stored) and stored["client_secret"] != revealed(spec)["client_secret"]
     _record(actor, Change("provider", name, row.definition, public(spec), secret_changed))
     row.issuer, row.definition, row.sealed = spec.issuer, public(spec), keyring.encrypt(revealed(spec))
@@ -99,6 +98,17 @@ def admit(name: str, claims: JsonObject) -> User:
     if identity is None or not identity.admitted:
         raise NotAllowed("You are in no group that has access to Agent-Reach. Ask an admin.")
     return identity.user
+
+
+def _check_scopes(actor: Actor, spec: ProviderSpec) -> None:
+    for index, mapped in enumerate(spec.groups):
+        place = ("groups", index, "connector" if mapped.connector else "team")
+        try:
+            people.role_target(actor, mapped.team, mapped.connector)
+        except NotFound as missing:
+            raise Invalid(Problem(place, str(missing))) from None
+        except Invalid as invalid:
+            raise Invalid(*(Problem(place, one.cause) for one in invalid.problems)) from None
 
 
 def _new_person(spec: ProviderSpec, claims: JsonObject) -> User:

@@ -7,7 +7,7 @@ from reach_admin.audit.recording import record
 from reach_admin.errors import Conflict, NotFound
 from reach_admin.people.actor import Actor
 from reach_admin.people.models import DEFAULT_TEAM, Invitation, Team
-from reach_admin.registry.changes import team_named
+from reach_admin.registry.changes import check_unmapped, team_named
 from reach_admin.registry.models import Connector, Installation
 from reach_admin.registry.specs import Name
 from reach_admin.registry.validation import validate
@@ -44,6 +44,7 @@ def delete_team(actor: Actor, name: str) -> None:
         raise Conflict(f"People still hold roles on {name}. Take those away first.")
     if Connector.objects.filter(shared_with=team).exists():
         raise Conflict(f"Connectors are still shared with {name}. Stop sharing them first.")
+    check_unmapped("team", name)
     try:
         team.delete()
     except ProtectedError:

@@ -26,7 +26,7 @@ from reach_admin.registry.validation import validate
 Parsed = TypeVar("Parsed", bound=BaseModel)
 Listed = TypeVar("Listed", bound=Row)
 Handler = TypeVar("Handler", bound=Callable[..., Any])
-FAILURES: dict[Any, Any] = dict.fromkeys((400, 401, 403, 404, 406, 409, 415, 422, 503), AdminError)
+FAILURES: dict[Any, Any] = dict.fromkeys((400, 401, 403, 404, 406, 409, 413, 415, 422, 503), AdminError)
 
 
 class Body(BaseModel):

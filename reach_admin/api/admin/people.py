@@ -47,12 +47,14 @@ class Whose(BaseModel):
 
 
 def _person(user: User, grants: list[directory.Grant]) -> JsonObject:
+    detailed = getattr(user, "detailed", False)
     return {
         "name": user.username,
-        "email": user.email,
+        "email": user.email if detailed else "",
         "active": user.is_active,
-        "issuer": user.identity.issuer if hasattr(user, "identity") else None,
-        "last_sign_in_at": user.last_login,
+        "issuer": user.identity.issuer if detailed and hasattr(user, "identity") else None,
+        "last_sign_in_at": user.last_login if detailed else None,
+        "named_by_team": (user.named_by_team or None) if detailed else None,
         "roles": [grant._asdict() for grant in grants],
     }
 
@@ -119,6 +121,14 @@ class EmailView(AdminsView):
     def put(self, request: Request, name: str) -> Response:
         """Never your own."""
         people.set_email(self.actor, name, self.body(Email).email)
+        return Response(status=204)
+
+
+class VouchView(AdminsView):
+    @documented("vouch_for_person", status=204)
+    def post(self, request: Request, name: str) -> Response:
+        """Lets someone whom a team's admin invited hold roles outside that team."""
+        people.vouch_for(self.actor, name)
         return Response(status=204)
 
 
@@ -250,6 +260,7 @@ urlpatterns = [
     path("people", PeopleView.as_view()),
     path("people/<str:name>", PersonView.as_view()),
     path("people/<str:name>/email", EmailView.as_view()),
+    path("people/<str:name>/vouch", VouchView.as_view()),
     path("people/<str:name>/active", ActiveView.as_view()),
     path("people/<str:name>/roles", RolesView.as_view()),
     path("people/<str:name>/reset-link", ResetLinkView.as_view()),

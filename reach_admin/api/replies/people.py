@@ -19,6 +19,7 @@ class Person(Reply):
     active: bool
     issuer: str | None
     last_sign_in_at: datetime | None
+    named_by_team: str | None
     roles: list[Grant]
 
 

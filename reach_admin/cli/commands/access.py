@@ -111,9 +111,22 @@ def grant(name: str, role: str, team: str | None, connection: str | None, revoke
     with opened() as actor:
         from reach_admin.access.actions import people
 
-        people.set_role(actor, name, role, team=team, connector=connection, held=not revoke)
-        scope = connection or team or "the whole installation"
-        click.echo(f"{name} is {'no longer' if revoke else 'now'} an {role} of {scope}.")
+        held = f"an {role} of {connection or team or 'the whole installation'}"
+        if people.set_role(actor, name, role, team=team, connector=connection, held=not revoke):
+            click.echo(f"{name} is {'no longer' if revoke else 'now'} {held}.")
+        else:
+            click.echo(f"Nothing changed: {name} was {'not' if revoke else 'already'} {held}.")
+
+
+@user.command("vouch")
+@click.argument("name")
+def vouch(name: str) -> None:
+    """Let someone whom a team's admin invited hold roles outside that team."""
+    with opened() as actor:
+        from reach_admin.access.actions import people
+
+        people.vouch_for(actor, name)
+        click.echo(f"{name} can now hold roles in any team.")
 
 
 @user.command("token")

@@ -48,10 +48,17 @@ def identified(actor: Actor, text: str) -> str | None:
             return reverse("approval", args=[given])
         if calls.filter(trace_id=given).exists():
             return reverse("audit", query={"trace_id": given.hex})
-    if calls.filter(session_id=text).exists():
-        return reverse("audit", query={"session_id": text})
-    agent = Agent.objects.visible_to(actor).filter(keys__prefix=text[:PREFIX_LENGTH]).first()
-    return reverse("agent", args=[agent.name]) if agent else None
+    if agent := Agent.objects.visible_to(actor).filter(keys__prefix=text[:PREFIX_LENGTH]).first():
+        return reverse("agent", args=[agent.name])
+    return next((hit.url for hit in _sessions(actor, text) if not _means_more(actor, text)), None)
+
+
+def _means_more(actor: Actor, session_id: str) -> bool:
+    """Agents choose session ids, so one must not hide an order or a connector that goes by the same text."""
+    others = Call.objects.visible_to(actor).filter(purpose=None).exclude(session_id=session_id)
+    words = terms.sought(session_id)
+    named = (model.objects.visible_to(actor).filter(name=session_id) for model in (Connector, Agent))
+    return any(one.exists() for one in named) or bool(words and others.filter(terms__contains=words).exists())
 
 
 def _uuid(text: str) -> UUID | None:
@@ -70,6 +77,7 @@ def matches(actor: Actor, text: str) -> list[Group]:
             _group("Connectors", connectors, reverse("connectors", query={"q": text})),
             _group("Agents", agents, reverse("agents", query={"q": text})),
             _group("Operations", _operations(actor, text)),
+            _group("Sessions", _sessions(actor, text)),
             _group("Calls", _calls(actor, text), reverse("audit", query={"q": text})),
         ]
     return [group for group in groups if group.hits]
@@ -103,6 +111,11 @@ def _operations(actor: Actor, text: str) -> Iterator[Hit]:
     for row in named.order_by(Length("name"), "id")[:MOST]:
         url = reverse("connector_operation", args=[row.connector_id, row.name])
         yield Hit(f"{row.connector_id}.{row.name}", url, (row.definition or {}).get("description", ""))
+
+
+def _sessions(actor: Actor, text: str) -> Iterator[Hit]:
+    if Call.objects.visible_to(actor).filter(session_id=text).exists():
+        yield Hit(text, reverse("audit", query={"session_id": text}))
 
 
 def _calls(actor: Actor, text: str) -> Iterator[Hit]:

@@ -25,7 +25,7 @@ class RoleForm(ActionForm):
     def __init__(self, actor: Actor, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         teams = Team.objects.filter(actor.scope("admin", teams=("name",))).order_by("name")
-        connectors = Connector.objects.filter(actor.scope("admin", teams=("team__name",), connector="name"))
+        connectors = Connector.objects.administered_by(actor)
         self.fields["scope"].choices = [  # type: ignore[attr-defined]
             ("", "Choose…"),
             *([(EVERYWHERE, "The whole installation")] if actor.has("admin") else []),

@@ -25,6 +25,7 @@ PAGE_SIZE = 50
 _CHANGES: dict[str, tuple[Callable[[Actor, str], None], str]] = {
     "deactivate": (partial(people.set_active, active=False), "{} is deactivated."),
     "reactivate": (partial(people.set_active, active=True), "{} can sign in again."),
+    "vouch": (people.vouch_for, "{} can now hold roles in any team."),
     "sign_out": (credentials.sign_out_everywhere, "{} is signed out everywhere."),
     "remove_factors": (credentials.remove_second_factors, "{} no longer has a second factor."),
 }
@@ -35,7 +36,7 @@ def listing(request: Request) -> HttpResponse:
     actor = request.actor
     found = directory.visible_people(actor)
     if words := request.GET.get("q", "").strip():
-        found = found.filter(Q(username__icontains=words) | Q(email__icontains=words))
+        found = found.filter(Q(username__icontains=words) | Q(email__icontains=words, detailed=True))
     if team := request.GET.get("team"):
         found = found.filter(groups__in=directory.visible_teams(actor).filter(name=team))
     shown = Paginator(found, PAGE_SIZE).get_page(request.GET.get("page"))
@@ -61,8 +62,7 @@ def person(request: Request, name: str) -> HttpResponse:
 def _person(request: Request, name: str, reset_url: str | None = None) -> HttpResponse:
     actor = request.actor
     context = describe(actor, directory.visible_person(actor, name))
-    administered = Connector.objects.filter(actor.scope("admin", teams=("team__name",), connector="name"))
-    connectors = set(administered.values_list("name", flat=True))
+    connectors = set(Connector.objects.administered_by(actor).values_list("name", flat=True))
     removable = [
         grant
         for grant in context["grants"]
@@ -105,6 +105,8 @@ def give_role(request: Request) -> HttpResponse:
             return go(request, "person", name)
         except NotFound as missing:
             form.add_error("name", f"{missing} Invite them instead.")
+        except Conflict as refusal:
+            form.add_error("name", str(refusal))
     return show(request, "manage/role.html", {"form": form}, status=422 if form.errors else 200)
 
 

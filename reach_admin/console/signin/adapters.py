@@ -61,6 +61,12 @@ class Accounts(DefaultAccountAdapter):  # type: ignore[misc]
     def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: str) -> str:
         return f"{_name_key(credentials)} {get_ip(request)}"
 
+    def is_safe_url(self, url: str) -> bool:
+        try:
+            return bool(super().is_safe_url(url))
+        except ValueError:
+            return False
+
     def respond_user_inactive(self, request: HttpRequest, user: User) -> HttpResponse:
         return refuse(request, "deactivated", "This account is deactivated. An admin can restore it.", user)
 

@@ -1,9 +1,11 @@
 """Choosing a password: by an invitation, by a reset link, or knowing the present one."""
 
+from allauth.account.adapter import get_adapter
 from allauth.account.utils import perform_login
 from allauth.decorators import rate_limit
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
@@ -59,13 +61,16 @@ def reset_password(request: HttpRequest, secret: str) -> HttpResponse:
 def change_password(request: Request) -> HttpResponse:
     form = ChangePassword(request.POST or None)
     if form.is_valid() and request.actor.user:
+        current = form.cleaned_data["current"]
         try:
-            credentials.change_password(
-                request.actor, form.cleaned_data["current"], form.cleaned_data["password"]
-            )
+            # As a sign-in, so that a wrong guess is recorded and counts towards the same limits.
+            get_adapter().reauthenticate(request.actor.user, current)
+            credentials.change_password(request.actor, current, form.cleaned_data["password"])
             update_session_auth_hash(request, request.actor.user)
             messages.success(request, "Your password is changed, and your other sessions have ended.")
             return go(request, "account")
+        except ValidationError as throttled:
+            form.add_error("current", throttled)
         except Invalid as invalid:
             form.refuse(invalid)
     return show(request, "signin/change_password.html", {"form": form}, status=422 if form.errors else 200)

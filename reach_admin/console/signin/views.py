@@ -7,6 +7,7 @@ from allauth.mfa.base import views as factors
 from allauth.mfa.models import Authenticator
 from allauth.mfa.webauthn import views as passkeys
 from django.contrib.auth import update_session_auth_hash
+from django.core.exceptions import BadRequest
 from django.http import HttpResponse, HttpResponseBase
 from django.urls import reverse_lazy
 
@@ -35,6 +36,12 @@ class SignIn(account.LoginView):  # type: ignore[misc]
 class RecordsFailure:
     cause: ClassVar[signins.Cause] = "second_factor"
     request: Request
+
+    def post(self, *arguments: Any, **parts: Any) -> Any:
+        try:
+            return super().post(*arguments, **parts)  # type: ignore[misc]
+        except RecursionError:
+            raise BadRequest("The credential is nested too deeply.") from None
 
     def form_invalid(self, form: Any) -> Any:
         signins.failed(self.cause, form.user, address_of(self.request))

@@ -10,11 +10,11 @@ from connectors.secrets import secrets_in
 from reach_admin import keyring
 from reach_admin.errors import Invalid, NotFound, Problem
 from reach_admin.people.actor import Actor
-from reach_admin.people.models import DEFAULT_TEAM
+from reach_admin.people.models import DEFAULT_TEAM, Invitation
 from reach_admin.registry import checks
 from reach_admin.registry.actions.names import check_reuse
 from reach_admin.registry.catalog import Listing
-from reach_admin.registry.changes import Change, adopt, check_revision, team_named
+from reach_admin.registry.changes import Change, adopt, check_revision, check_unmapped, team_named
 from reach_admin.registry.models import Connector, Installation, Operation
 from reach_admin.registry.specs import ConnectorSpec
 from reach_admin.registry.validation import public, revealed, validate, with_stored_secrets
@@ -73,11 +73,13 @@ def delete_connector(actor: Actor, name: str) -> Change:
     Installation.locked()
     row = administered(actor, name)
     actor.require("admin", team=row.team.name)
+    check_unmapped("connector", name)
     change = Change("connector", name, row.document(), None)
     change.record(actor, Installation.next_version(), team=row.team.name, connector=name)
     # Otherwise its people would hold their roles on the next connector to take the name.
     kind = ContentType.objects.get_for_model(Connector)
     UserObjectPermission.objects.filter(content_type=kind, object_pk=name).delete()
+    Invitation.objects.filter(connector=name).delete()
     row.delete()
     return change
 

@@ -158,12 +158,8 @@
   const setOffline = (offline) => document.getElementById("offline")?.toggleAttribute("hidden", !offline);
   document.addEventListener("htmx:configRequest", ({ detail }) => { detail.headers["X-CSRFToken"] = document.body.dataset.csrf; });
   document.addEventListener("htmx:confirm", (event) => {
-    const { question, issueRequest } = event.detail;
     // What someone is being asked to confirm must not change behind the question.
     if (isPoll(event) && (document.hidden || document.querySelector("dialog[open]"))) event.preventDefault();
-    if (!question) return;
-    event.preventDefault();
-    ask(question, "", () => issueRequest(true));
   });
   document.addEventListener("htmx:afterRequest", (event) => {
     const { xhr } = event.detail, worded = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");

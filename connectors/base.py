@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict
@@ -113,10 +113,7 @@ class Probe:
     warnings: tuple[str, ...] = field(default=())
 
 
-SettingsT = TypeVar("SettingsT", bound=Settings)
-
-
-class Driver(ABC, Generic[SettingsT]):
+class Driver[SettingsT: Settings](ABC):
     """One instance serves one connector in one process, on one event loop, for many calls at once.
 
     Building it does no I/O. Failures are DriverErrors; any other exception counts as Interrupted.

@@ -80,7 +80,7 @@ class Host:
         self._require_local(f"The path {name}")
         try:
             real = Path(name).expanduser().resolve()
-        except (ValueError, RuntimeError):
+        except ValueError, RuntimeError:
             raise Forbidden(f"{name!r} is not a usable path.") from None
         for private in (*self.private_paths, *_SYSTEM_FOLDERS):
             if real.is_relative_to(private.resolve()) or private.resolve().is_relative_to(real):
@@ -98,7 +98,7 @@ class Host:
         """The guarded addresses of a host. Connect to these, so that a second lookup cannot differ."""
         try:
             found = await asyncio.get_running_loop().getaddrinfo(name, port, type=socket.SOCK_STREAM)
-        except (OSError, UnicodeError):
+        except OSError, UnicodeError:
             raise Unreachable(f"The host name {name} does not resolve.") from None
         addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
         for address in addresses:
@@ -118,7 +118,7 @@ def _literal_address(name: str) -> str | None:
     try:
         # The resolver's own parser, since it also reads spellings such as 0x7f.1 and 2130706433.
         return str(socket.getaddrinfo(name.strip("[]"), None, flags=socket.AI_NUMERICHOST)[0][4][0])
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         return None
 
 

@@ -3,12 +3,13 @@
 import codecs
 import json
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any
 
 import orjson
 
-Json: TypeAlias = Any
-JsonObject: TypeAlias = dict[str, Any]
+# Not `type` statements, which pydantic would turn into named definitions in every schema.
+Json = Any
+JsonObject = dict[str, Any]
 
 DEEPEST = 200
 _ORJSON_WRITES_UP_TO = 254

@@ -38,7 +38,7 @@ class Secret:
         if self.source == "file":
             try:
                 text = host.path(self.reference).read_text("utf-8-sig").strip()
-            except (OSError, UnicodeDecodeError):
+            except OSError, UnicodeDecodeError:
                 raise Misconfigured(f"The secret file {self.reference} cannot be read as text.") from None
             if not text:
                 raise Misconfigured(f"The secret file {self.reference} is empty.")

@@ -29,7 +29,7 @@ def select(expression: str, data: Json) -> Json:
     """Raises ValueError if it does not fit the data. The library's own messages quote the data."""
     try:
         return jmespath.search(expression, data)
-    except (ValueError, TypeError, ArithmeticError):
+    except ValueError, TypeError, ArithmeticError:
         raise ValueError("the expression does not fit the data") from None
 
 

@@ -15,7 +15,7 @@ def _usable_certificate(text: str | None) -> str | None:
     if text:
         try:
             ssl.create_default_context(cadata=text)
-        except (ssl.SSLError, TypeError):
+        except ssl.SSLError, TypeError:
             raise ValueError("this is not a PEM certificate") from None
     return text or None
 

@@ -4,13 +4,9 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import Context
-from typing import Generic, TypeVar
-
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
 
-class Batcher(Generic[Item, Answer]):
+class Batcher[Item, Answer]:
     LARGEST_BATCH = 256
 
     def __init__(self, handle: Callable[[list[Item]], Awaitable[Sequence[Answer | Exception]]]) -> None:
@@ -46,7 +42,7 @@ class Batcher(Generic[Item, Answer]):
             self._task = None
 
 
-def _settle(future: asyncio.Future[Answer], answer: Answer | Exception) -> None:
+def _settle[Answer](future: asyncio.Future[Answer], answer: Answer | Exception) -> None:
     if future.done():
         return
     if isinstance(answer, Exception):

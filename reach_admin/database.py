@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from operator import itemgetter
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import django.db
 import orjson
@@ -17,7 +17,6 @@ from psycopg.abc import Params
 
 from reach_admin.batching import Batcher
 
-Answer = TypeVar("Answer")
 Connection = psycopg.AsyncConnection[tuple[Any, ...]]
 PATIENCE = 5.0
 _TRUSTED_WHILE_IDLE = 0.1
@@ -136,7 +135,7 @@ class BatchedFunction:
         return [answers[id(argument)] for argument in arguments]
 
 
-async def in_thread(function: Callable[..., Answer], *arguments: Any, **keywords: Any) -> Answer:
+async def in_thread[Answer](function: Callable[..., Answer], *arguments: Any, **keywords: Any) -> Answer:
     """Run ORM code from the event loop, and give its connection back to the pool."""
 
     def run() -> Answer:

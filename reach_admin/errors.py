@@ -47,5 +47,5 @@ class Invalid(ActionError):
         more = f"; and {len(problems) - 10} more" if len(problems) > 10 else ""
         super().__init__("; ".join(map(str, self.problems[:10])) + more)
 
-    def under(self, *place: str | int) -> "Invalid":
+    def under(self, *place: str | int) -> Invalid:
         return Invalid(*(Problem((*place, *one.place), one.cause) for one in self.problems))

@@ -20,7 +20,7 @@ from reach_admin.errors import Unavailable
 SHORTEST_SECRET = 32
 NOTICED_WITHIN = 1
 """Seconds after which every process uses a key that was added to the file."""
-_last_read: list[dict[str, "Key"]] = []
+_last_read: list[dict[str, Key]] = []
 
 
 class Key:

@@ -70,7 +70,6 @@ DATABASES = {
         },
     }
 }
-DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 # Browsers send a host's cookies to all its ports, so each installation names its own. Its nodes agree.
 _place = home.folder() if home.is_embedded() else _database.get("dbname")

@@ -7,4 +7,4 @@ command -v chromium >/dev/null ||
     chromium fonts-noto-cjk >/dev/null
 folder="${REACH_TEST_TOOLS:-/opt/agent-reach-test-tools}/browser"
 [ -f "$folder/node_modules/axe-core/axe.min.js" ] && exit
-npm install --silent --no-audit --no-fund --prefix "$folder" axe-core@4.14.1
+npm install --silent --no-audit --no-fund --prefix "$folder" axe-core@4.14.2

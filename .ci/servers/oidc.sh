@@ -9,7 +9,6 @@ install() {
 
 [ -x /usr/sbin/nginx ] || install nginx-light
 if [ ! -d "$folder/node_modules/oidc-provider" ]; then
-  command -v npm >/dev/null || install nodejs npm
   mkdir -p "$folder"
-  npm install --silent --prefix "$folder" --ignore-scripts oidc-provider@8.8.1
+  npm install --silent --prefix "$folder" --ignore-scripts oidc-provider@9.18.0
 fi

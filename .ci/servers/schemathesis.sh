@@ -4,8 +4,7 @@ set -euo pipefail
 folder="${REACH_TEST_TOOLS:-/opt/agent-reach-test-tools}/schemathesis"
 
 if [ ! -x "$folder/bin/schemathesis" ]; then
-  # The system's Python, which every user can run.
-  uv venv --quiet --clear --python /usr/bin/python3 "$folder/venv"
+  uv venv --quiet --clear "$folder/venv"
   uv pip install --quiet --compile-bytecode --python "$folder/venv/bin/python" schemathesis==4.32.5
   mkdir -p "$folder/bin"
   ln -sf ../venv/bin/schemathesis "$folder/bin/"

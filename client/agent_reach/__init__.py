@@ -20,7 +20,7 @@ from agent_reach.plans import CallOptions, address_and_key
 from agent_reach.results import ErrorInfo, Meta, Result
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
+    from typing import Unpack
 
 __all__ = [
     "AsyncClient",
@@ -49,7 +49,7 @@ def call(
     *,
     url: str | None = None,
     api_key: str | None = None,
-    **options: "Unpack[CallOptions]",
+    **options: Unpack[CallOptions],
 ) -> Result:
     """As `Client.call`, on a shared client."""
     return _shared(*address_and_key(url, api_key), os.getpid()).call(

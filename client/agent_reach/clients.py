@@ -9,7 +9,6 @@ import httpx
 
 from agent_reach import toolcalls
 from agent_reach.plans import (
-    Answer,
     CallOptions,
     Format,
     JsonObject,
@@ -21,7 +20,7 @@ from agent_reach.plans import (
 from agent_reach.results import Result
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
+    from typing import Unpack
 
 
 class Client:
@@ -44,7 +43,7 @@ class Client:
         connection: str | None = None,
         operation: str | None = None,
         payload: JsonObject | None = None,
-        **options: "Unpack[CallOptions]",
+        **options: Unpack[CallOptions],
     ) -> Result:
         """Waits for a queued call. A held call returns at once, unless `wait` gives it some seconds."""
         return self._run(self._plans.call(connection, operation, payload, options))
@@ -74,7 +73,7 @@ class Client:
     def describe(self, tool: str, *, examples: bool = False) -> JsonObject:
         return self._run(self._plans.describe(tool, examples))
 
-    def execute(self, tool_call: Any, **options: "Unpack[TaskOptions]") -> JsonObject:
+    def execute(self, tool_call: Any, **options: Unpack[TaskOptions]) -> JsonObject:
         """Run an OpenAI or Anthropic tool call, and return the reply to give the model."""
         return self._run(toolcalls.execute(self._plans, tool_call, options))
 
@@ -87,13 +86,13 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def __enter__(self) -> "Client":
+    def __enter__(self) -> Client:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _run(self, plan: Plan[Answer]) -> Answer:
+    def _run[Answer](self, plan: Plan[Answer]) -> Answer:
         reply: httpx.Response | httpx.RequestError | None = None
         while True:
             try:
@@ -129,7 +128,7 @@ class AsyncClient:
         connection: str | None = None,
         operation: str | None = None,
         payload: JsonObject | None = None,
-        **options: "Unpack[CallOptions]",
+        **options: Unpack[CallOptions],
     ) -> Result:
         return await self._run(self._plans.call(connection, operation, payload, options))
 
@@ -155,7 +154,7 @@ class AsyncClient:
     async def describe(self, tool: str, *, examples: bool = False) -> JsonObject:
         return await self._run(self._plans.describe(tool, examples))
 
-    async def execute(self, tool_call: Any, **options: "Unpack[TaskOptions]") -> JsonObject:
+    async def execute(self, tool_call: Any, **options: Unpack[TaskOptions]) -> JsonObject:
         return await self._run(toolcalls.execute(self._plans, tool_call, options))
 
     async def session(self, session_id: str) -> JsonObject:
@@ -167,13 +166,13 @@ class AsyncClient:
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def __aenter__(self) -> "AsyncClient":
+    async def __aenter__(self) -> AsyncClient:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def _run(self, plan: Plan[Answer]) -> Answer:
+    async def _run[Answer](self, plan: Plan[Answer]) -> Answer:
         reply: httpx.Response | httpx.RequestError | None = None
         while True:
             try:

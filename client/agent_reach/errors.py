@@ -21,7 +21,7 @@ class Unreachable(ReachError):
 class CallError(ReachError):
     """The call has no data."""
 
-    def __init__(self, result: "Result") -> None:
+    def __init__(self, result: Result) -> None:
         super().__init__(result)
         self.result = result
         self.status = result.status

@@ -12,7 +12,7 @@ except ImportError as error:
     raise ImportError("LangChain tools need the extra: pip install './client[langchain]'") from error
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
+    from typing import Unpack
 
 
 class ReachTool(BaseTool):
@@ -38,7 +38,7 @@ def tools(
     *,
     tags: Sequence[str] = (),
     limit: int | None = None,
-    **options: "Unpack[TaskOptions]",
+    **options: Unpack[TaskOptions],
 ) -> list[BaseTool]:
     """Chosen as by `Client.tools`. The options go with every call."""
     functions = [one["function"] for one in client.tools(q, format="openai", tags=tags, limit=limit)]

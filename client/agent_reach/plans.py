@@ -11,7 +11,7 @@ import time
 import uuid
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict
 from urllib.parse import quote
 
 import httpx
@@ -20,8 +20,7 @@ from agent_reach import jsontext
 from agent_reach.errors import ReachError, Unreachable
 from agent_reach.results import Result
 
-Answer = TypeVar("Answer")
-Plan = Generator[httpx.Request | float, httpx.Response | httpx.RequestError | None, Answer]
+type Plan[Answer] = Generator[httpx.Request | float, httpx.Response | httpx.RequestError | None, Answer]
 Format = Literal["plain", "openai", "anthropic", "mcp"]
 JsonObject = dict[str, Any]
 
@@ -220,7 +219,7 @@ def _is_from_the_gateway(response: httpx.Response) -> bool:
 def _result(response: httpx.Response) -> Result:
     try:
         return Result(jsontext.loads(response.content), response.status_code)
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise ReachError(f"The answer from {response.url.host} is not a gateway's. Check the URL.") from None
 
 

@@ -53,7 +53,7 @@ class Result:
         """Raises a CallError unless the call succeeded, so that a held write never passes for a done one."""
         return self.raise_for_status().envelope["data"]
 
-    def raise_for_status(self) -> "Result":
+    def raise_for_status(self) -> Result:
         if not self.ok:
             raise BY_STATUS.get(self.status, CallError)(self)
         return self

@@ -106,7 +106,7 @@ class Dav:
             raise (Interrupted if reply.broke else BadReply)(f"The calendar server's reply {reply.flaw}.")
         try:
             return url, ElementTree.fromstring(reply.body, forbid_dtd=True)
-        except (ParseError, ValueError):
+        except ParseError, ValueError:
             raise BadReply("The calendar server's reply is not plain, well-formed XML.") from None
 
     async def _send(
@@ -131,7 +131,7 @@ class Dav:
     def _same_server(self, base: httpx.URL, href: str) -> httpx.URL:
         try:
             url = base.join(href)
-        except (httpx.InvalidURL, ValueError):
+        except httpx.InvalidURL, ValueError:
             raise BadReply("The calendar server gave a malformed address.") from None
         if (url.scheme, url.host, url.port, url.userinfo) != (base.scheme, base.host, base.port, b""):
             raise Forbidden(

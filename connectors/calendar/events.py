@@ -61,7 +61,7 @@ def listing(
             break
         try:
             found += list(islice(_occurrences(text, start, end, zone), limit + 1))
-        except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+        except ValueError, LookupError, TypeError, AttributeError, OverflowError:
             unreadable += 1
     events = [_as_json(event, zone) for _, _, event in heapq.nsmallest(limit, found, key=_order)]
     return {

@@ -39,7 +39,7 @@ class CalendarSettings(Settings):
     def _known_zone(cls, name: str) -> str:
         try:
             _zone(name)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise ValueError("must be a zone such as Asia/Shanghai or Europe/Berlin") from None
         return name
 

@@ -16,13 +16,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
 
 from connectors import Forbidden, Interrupted, Probe, Rejected, Unreachable
 from connectors.file import paths
 from connectors.file.store import ABSENT, Entry, Piece, changed
-
-T = TypeVar("T")
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # a named pipe would otherwise never open
@@ -37,7 +34,7 @@ class LocalStore:
         # Threads of its own: a mount that hangs must not take those on which the gateway reads its rules.
         self._threads = ThreadPoolExecutor(_THREADS, "files")
 
-    async def walk(self, folder: str, recursive: bool, after: str) -> AsyncGenerator[Entry, None]:
+    async def walk(self, folder: str, recursive: bool, after: str) -> AsyncGenerator[Entry]:
         pending = await self._in_thread(self._children, folder, after)
         while pending:
             if recursive and pending[-1].endswith("/"):
@@ -70,7 +67,7 @@ class LocalStore:
     async def close(self) -> None:
         self._threads.shutdown(wait=False)
 
-    async def _in_thread(self, work: Callable[..., T], *arguments: object) -> T:
+    async def _in_thread[T](self, work: Callable[..., T], *arguments: object) -> T:
         return await asyncio.wrap_future(self._threads.submit(work, *arguments))
 
     def _children(self, folder: str, after: str) -> list[str]:

@@ -60,7 +60,7 @@ class S3Store:
         self._headers = {"x-amz-security-token": token.reveal(host)} if token else {}
         self._session = guarded_session(host)
 
-    async def walk(self, folder: str, recursive: bool, after: str) -> AsyncGenerator[Entry, None]:
+    async def walk(self, folder: str, recursive: bool, after: str) -> AsyncGenerator[Entry]:
         start = paths.as_folder(folder)
         query = {"list-type": "2", "encoding-type": "url", "prefix": self._start + start}
         if not recursive:
@@ -94,7 +94,7 @@ class S3Store:
                 entries.append(
                     Entry(decode(item.findtext("{*}Key", "")), int(item.findtext("{*}Size", "")), modified)
                 )
-        except (ElementTree.ParseError, ValueError):
+        except ElementTree.ParseError, ValueError:
             raise BadReply("The endpoint's reply is not a list of S3 objects.") from None
         entries = [entry._replace(path=entry.path.removeprefix(self._start)) for entry in entries]
         return sorted(entries, key=lambda entry: entry.path), page.findtext("{*}NextContinuationToken")

@@ -25,7 +25,7 @@ class Piece(NamedTuple):
 
 
 class Store(Protocol):
-    def walk(self, folder: str, recursive: bool, after: str) -> AsyncGenerator[Entry, None]:
+    def walk(self, folder: str, recursive: bool, after: str) -> AsyncGenerator[Entry]:
         """The entries after the path `after`, in order: files alone if recursive, else folders too."""
 
     async def read(self, path: str, offset: int, length: int) -> Piece | None:

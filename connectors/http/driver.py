@@ -148,7 +148,7 @@ class HttpDriver(Driver[HttpSettings]):
         for _ in range(_MAX_REDIRECTS):
             try:
                 plan = self._redirected(request.operation, plan, reply)
-            except (Forbidden, InvalidArguments, ValueError):
+            except Forbidden, InvalidArguments, ValueError:
                 raise BadReply(
                     f"The upstream redirected (HTTP {reply.status}) to another host or outside "
                     "the allowed paths, which is not followed.",

@@ -76,7 +76,9 @@ class Shape:
     def fits(self, segments: list[str]) -> bool:
         if self.spans:
             return wildcards.matches("/".join(self.segments), "/".join(segments))
-        return len(segments) == len(self.segments) and all(map(wildcards.matches, self.segments, segments))
+        return len(segments) == len(self.segments) and all(
+            map(wildcards.matches, self.segments, segments, strict=False)
+        )
 
 
 class PathLimits:

@@ -37,7 +37,7 @@ class FixedNames:
         self._given = tuple(names)
         self._names = {folded(name) for name in (*self._given, *_METHOD_OVERRIDES)}
 
-    def plus(self, names: Iterable[str]) -> "FixedNames":
+    def plus(self, names: Iterable[str]) -> FixedNames:
         return FixedNames((*self._given, *names))
 
     def __contains__(self, name: str) -> bool:

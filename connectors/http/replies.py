@@ -122,6 +122,6 @@ def retry_after(header: str) -> float | None:
     except ValueError:
         try:
             seconds = parsedate_to_datetime(header).timestamp() - time.time()
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             return None
     return max(seconds, 0.0) if math.isfinite(seconds) else None

@@ -4,7 +4,6 @@ import ssl
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from connectors import (
     Builtin,
@@ -25,8 +24,6 @@ from connectors.mail.imap import Account, Mailbox, signed_in
 from connectors.mail.message import RECIPIENT_FIELDS, canonical_address, compose
 from connectors.mail.settings import MailSettings
 from connectors.transport import default_tls
-
-T = TypeVar("T")
 
 # Servers allow one user about ten connections, and the mailbox's owner needs some too.
 _CONNECTIONS = 4
@@ -132,7 +129,7 @@ class MailDriver(Driver[MailSettings]):
         if threads:
             threads.shutdown(wait=False)
 
-    async def _in_mailbox(self, work: Callable[[Mailbox], T], timeout: float) -> T:
+    async def _in_mailbox[T](self, work: Callable[[Mailbox], T], timeout: float) -> T:
         """A connection for each call: one that is kept goes stale, and hides whether a draft was saved."""
         started, settings = time.monotonic(), self.settings
         addresses = await self.host.resolve(settings.host, settings.imap_port)

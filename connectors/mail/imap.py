@@ -84,7 +84,7 @@ class Mailbox(imaplib.IMAP4):
         self._give_up_at = self._deadline
         try:
             status, [answer, *_] = self.append(_quoted(encode_folder(folder)), r"(\Draft \Seen)", "", message)
-        except (OSError, self.abort):
+        except OSError, self.abort:
             raise Interrupted("The connection to the mail server broke while the draft was saved.") from None
         except self.error as error:
             raise Rejected(f"The mail server refused the draft: {error}") from None

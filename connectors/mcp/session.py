@@ -134,7 +134,7 @@ class Session:
             self._fail(Unreachable("The MCP server did not finish the handshake."))
         except MCPError as error:
             self._fail(self._translate(error))
-        except (RuntimeError, ValidationError):
+        except RuntimeError, ValidationError:
             self._fail(Unreachable("The upstream does not speak a known revision of MCP."))
         else:
             info = client.server_info
@@ -153,7 +153,7 @@ class Session:
         except MCPError as error:
             if isinstance(self._translate(error), Unreachable) or self._finished.is_set():
                 raise
-        except (RuntimeError, ValidationError):
+        except RuntimeError, ValidationError:
             pass
         await second()
 

@@ -151,7 +151,7 @@ async def _write(
         async for each in collect:
             stdin.write(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
             await stdin.drain()
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         # The reader usually ends the session first, with the process's last words.
         await asyncio.sleep(_GRACE_SECONDS)
         deliver.close()

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
 import kombu
@@ -17,8 +17,6 @@ from amqp import exceptions
 
 from connectors import CredentialRefused, Host, Interrupted, JsonObject, Misconfigured, Rejected, Unreachable
 from connectors.queue.settings import QueueSettings, split_url
-
-T = TypeVar("T")
 
 _FAILURES = (OSError, exceptions.AMQPError)
 _NO_ROUTE = 312
@@ -131,7 +129,7 @@ class Broker:
     def in_use(self) -> int:
         return sum(job.running() for job in self._jobs)
 
-    async def run(self, work: Callable[[Link], T], timeout: float) -> T:
+    async def run[T](self, work: Callable[[Link], T], timeout: float) -> T:
         """Start `work` in the first half of the timeout, or never."""
         start_by = time.monotonic() + timeout / 2
         job = self._threads.submit(self._work, work, start_by, timeout)
@@ -151,7 +149,7 @@ class Broker:
         self._threads.shutdown(wait=False)
         await asyncio.to_thread(self._close_idle)
 
-    def _work(self, work: Callable[[Link], T], start_by: float, timeout: float) -> T:
+    def _work[T](self, work: Callable[[Link], T], start_by: float, timeout: float) -> T:
         link = self._idle_link() or self._open(start_by)
         try:
             if time.monotonic() > start_by:

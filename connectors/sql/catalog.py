@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cache
 from time import monotonic
-from typing import TypeAlias
 
 from connectors.errors import Rejected
 from connectors.sql.rows import Rows
@@ -13,7 +12,7 @@ from connectors.sql.statement import Statement, Table
 from connectors.sql.target import Dialect
 from connectors.sql.tokens import tokenize
 
-Fetch: TypeAlias = Callable[[Query, Sink], Awaitable[object]]
+type Fetch = Callable[[Query, Sink], Awaitable[object]]
 
 _FRESH_SECONDS = 5
 
@@ -45,7 +44,7 @@ def _own_statement(sql: str, dialect: Dialect) -> Statement:
 class Catalog:
     """Reads through one connection. `memory` carries recent answers from call to call."""
 
-    def __init__(self, fetch: Fetch, columns_sql: str, dialect: Dialect, memory: "Memory") -> None:
+    def __init__(self, fetch: Fetch, columns_sql: str, dialect: Dialect, memory: Memory) -> None:
         self._fetch, self._memory = fetch, memory
         self._columns = _own_statement(columns_sql, dialect)
 
@@ -79,5 +78,5 @@ class Memory:
         self.functions: frozenset[str] | None = None
         self._expires = monotonic() + _FRESH_SECONDS
 
-    def if_fresh(self) -> "Memory":
+    def if_fresh(self) -> Memory:
         return self if monotonic() < self._expires else Memory()

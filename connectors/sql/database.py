@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
-from typing import TypeVar
 
 from connectors.base import Probe
 from connectors.errors import CredentialRefused, DriverError, Interrupted, Throttled, Unreachable
@@ -15,8 +14,6 @@ from connectors.sql.rows import Rows
 from connectors.sql.session import Conflict, Query, Session, SessionOptions, Sink
 from connectors.sql.settings import DatabaseSettings
 from connectors.sql.target import Target
-
-T = TypeVar("T")
 
 PROBE_SECONDS = 8
 
@@ -45,7 +42,7 @@ class Database:
     async def read(self, query: Query, sink: Sink, timeout: float) -> None:
         await self.use(lambda session: session.read(query, sink, self.statement_timeout(timeout)), timeout)
 
-    async def use(
+    async def use[T](
         self, work: Callable[[Session], Awaitable[T]], timeout: float, *, commit: bool = False
     ) -> T:
         session, has_turn = None, False
@@ -73,7 +70,7 @@ class Database:
             if has_turn:
                 self.pool.end_turn(session)
 
-    async def write(
+    async def write[T](
         self, work: Callable[[Session], Awaitable[T]], timeout: float, *, isolated: bool = False
     ) -> T:
         """Run `work` in one transaction, and commit unless it raises."""

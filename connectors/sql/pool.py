@@ -75,7 +75,7 @@ class Pool:
             try:
                 async with asyncio.timeout(_PING_SECONDS):
                     await session.command("SELECT 1")
-            except (DriverError, TimeoutError):
+            except DriverError, TimeoutError:
                 return False
         return True
 

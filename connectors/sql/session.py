@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 from connectors.errors import Rejected, Unreachable
 from connectors.jsontext import Json
@@ -19,7 +19,7 @@ class Value(NamedTuple):
     """How PostgreSQL is to take a string or a list."""
 
 
-Query: TypeAlias = Sequence[str | Value]
+type Query = Sequence[str | Value]
 
 
 class Sink(Protocol):

@@ -8,7 +8,7 @@ from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
 from connectors.errors import DriverError, Misconfigured, Rejected
 from connectors.host import Host
@@ -26,8 +26,6 @@ from connectors.sql.session import (
     plain,
 )
 from connectors.sql.target import Target
-
-T = TypeVar("T")
 
 _STEPS_BETWEEN_CHECKS = 20_000
 # SQLite works inside the gateway's process. The limit is for all its connections together.
@@ -136,7 +134,7 @@ class SqliteSession(Session):
             self._deadline = float("inf")
         return count
 
-    async def _in_thread(self, work: Callable[[], T]) -> T:
+    async def _in_thread[T](self, work: Callable[[], T]) -> T:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, work)
         except MemoryError:

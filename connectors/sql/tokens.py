@@ -17,8 +17,7 @@ MAX_TOKENS = 10_000
 MAX_DEPTH = 32
 
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
-# An atomic group, because Python before 3.11.5 misreads a possessive repeat around a lookahead.
-_BLOCK_COMMENT = r"/\*(?!M?!)(?>(?:(?!/\*|\*/).)*)\*/"
+_BLOCK_COMMENT = r"/\*(?!M?!)(?:(?!/\*|\*/).)*+\*/"
 _PLAIN_STRING = r"'(?:[^']|'')*+'"
 _ESCAPED_STRING = r"'(?:[^'\\]|''|\\.)*+'"
 _DOUBLE_QUOTED = r'"(?:[^"]|"")++"'

@@ -42,7 +42,7 @@ class Embeddings:
             async with asyncio.timeout(timeout):
                 message = Message("POST", str(self._url.origin()), path, "", headers, body)
                 reply = await self._client.send(message, timeout, _MAX_REPLY_BYTES)
-        except (Interrupted, Unreachable, TimeoutError):
+        except Interrupted, Unreachable, TimeoutError:
             raise Unreachable("The embeddings endpoint did not answer. Nothing was changed.") from None
         if reply.status != 200 or reply.broke:
             raise _failure(reply)
@@ -75,6 +75,6 @@ def _vectors(body: bytes, count: int) -> list[list[float]]:
         by_index = {entry.get("index", place): entry["embedding"] for place, entry in enumerate(entries)}
         if len(entries) == count and all(isinstance(vector, list) for vector in by_index.values()):
             return [[float(number) for number in by_index[index]] for index in range(count)]
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         pass
     raise Misconfigured("The embeddings endpoint did not answer with one vector for each text.")

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
-from typing import TypeAlias
 from urllib.parse import quote, quote_plus
 
 from connectors import jsontext, jsonwalk
@@ -23,7 +22,7 @@ _PAGING_ENDINGS = ("pagetoken", "nexttoken", "continuationtoken")
 SHORTEST_TRACED = 4
 """Shorter texts occur by chance too often to be removed wherever they stand."""
 
-Paths: TypeAlias = dict[str, "Paths | None"]
+type Paths = dict[str, "Paths | None"]
 """Dotted paths as a tree; None marks a sensitive field."""
 
 

@@ -19,7 +19,7 @@ def words(texts: Iterable[str]) -> list[str]:
             found[word[:LONGEST_TERM]] = None
         else:
             found.update(dict.fromkeys(unspaced))
-            found.update(dict.fromkeys(map(str.__add__, unspaced, unspaced[1:])))
+            found.update(dict.fromkeys(map(str.__add__, unspaced, unspaced[1:], strict=False)))
     return list(found)
 
 

@@ -41,7 +41,7 @@ def is_ready(host: str, port: int) -> bool:
     try:
         connection.request("GET", "/readyz")
         return connection.getresponse().status == 200
-    except (OSError, HTTPException):
+    except OSError, HTTPException:
         return False
     finally:
         connection.close()

@@ -11,13 +11,11 @@ from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import TypeVar
 
 import click
 
 from reach_admin.cli.installation import database
 
-Answer = TypeVar("Answer")
 DRAIN_SECONDS = 35
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _FORKING = multiprocessing.get_context("fork")
@@ -71,7 +69,7 @@ class Child:
             self._run()
 
 
-def apart(work: Callable[[], Answer], interrupted: Callable[[], bool]) -> Answer:
+def apart[Answer](work: Callable[[], Answer], interrupted: Callable[[], bool]) -> Answer:
     """Run it in a fork, so that no later fork inherits the connections and threads that it opened."""
     with ProcessPoolExecutor(1, _FORKING, _leave_home, ("setup", os.getpid())) as pool:
         pid, answer = pool.submit(os.getpid).result(), pool.submit(work)

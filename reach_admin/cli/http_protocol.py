@@ -18,7 +18,7 @@ class BoundedProtocol(HttpToolsProtocol):
             self.timeout_keep_alive, self.timeout_keep_alive_handler
         )
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         # uvicorn would stop the idle timer at any byte. It runs on until a whole head has come.
         idle, self.timeout_keep_alive_task = self.timeout_keep_alive_task, None
         self._unparsed += len(data)
@@ -43,7 +43,7 @@ class BoundedProtocol(HttpToolsProtocol):
         if not self.parser.should_upgrade():
             super().on_message_complete()
 
-    def _parse(self, data: bytes) -> None:
+    def _parse(self, data: bytes | memoryview) -> None:
         while data:
             try:
                 return self.parser.feed_data(data)

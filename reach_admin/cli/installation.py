@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from reach_admin.people.actor import Actor
 
 
-def database() -> AbstractContextManager["EmbeddedPostgres | None"]:
+def database() -> AbstractContextManager[EmbeddedPostgres | None]:
     from reach_admin.cli.postgres import EmbeddedPostgres
 
     home.refuse_root_in_anothers_folder()
@@ -36,7 +36,7 @@ def set_up_django() -> None:
 
 
 @contextmanager
-def opened(*, migrated: bool = True) -> Iterator["Actor"]:
+def opened(*, migrated: bool = True) -> Iterator[Actor]:
     """Works whether or not a server is running, and brings a new or older database up to date."""
     import django.db
     import psycopg

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import wraps
 from itertools import chain
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from django.contrib.auth.views import redirect_to_login
 from django.db import InterfaceError, OperationalError
@@ -27,7 +27,6 @@ from reach_admin.people.actor import Actor, RoleName
 from reach_admin.people.models import User
 
 View = Callable[..., HttpResponseBase]
-Declared = TypeVar("Declared", bound=View)
 
 _TITLES = {
     403: "You do not have access to this",
@@ -55,7 +54,7 @@ def page(*roles: RoleName, enrolling: bool = False) -> Callable[[View], View]:
                 response = _admit(request, roles, parts, enrolling=enrolling) or view(request, **parts)
             except ActionError as error:
                 response = _refusal(request, error)
-            except (OperationalError, InterfaceError):
+            except OperationalError, InterfaceError:
                 response = _database_away(request)
             add_never_cache_headers(response)
             patch_vary_headers(response, ["HX-Request", "HX-Target"])
@@ -67,7 +66,7 @@ def page(*roles: RoleName, enrolling: bool = False) -> Callable[[View], View]:
     return declare
 
 
-def public(view: Declared) -> Declared:
+def public[Declared: View](view: Declared) -> Declared:
     """Declares that a view is meant for people who are not signed in."""
     cast(Any, view).public = True
     return view

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from csp.constants import NONE, SELF
+from django.utils.csp import CSP
 
 CONSOLE_APPS = [
     "django.contrib.sessions",
@@ -11,7 +11,6 @@ CONSOLE_APPS = [
     "django.contrib.humanize",
     "reach_admin.console",
     "django_htmx",
-    "template_partials",
     "allauth",
     "allauth.account",
     "allauth.mfa",
@@ -23,7 +22,7 @@ MIDDLEWARE = [
     "reach_admin.console.signin.middleware.at_public_url",
     "django.middleware.security.SecurityMiddleware",
     "reach_admin.console.signin.middleware.StaticFiles",
-    "csp.middleware.CSPMiddleware",
+    "django.middleware.csp.ContentSecurityPolicyMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -48,18 +47,16 @@ TEMPLATES: list[dict[str, Any]] = [
 
 WHITENOISE_USE_FINDERS = True
 WHITENOISE_ALLOW_ALL_ORIGINS = False
-CONTENT_SECURITY_POLICY = {
-    "DIRECTIVES": {
-        "default-src": [NONE],
-        "script-src": [SELF],
-        "style-src": [SELF],
-        "img-src": [SELF, "data:"],
-        "font-src": [SELF],
-        "connect-src": [SELF],
-        "form-action": [SELF],
-        "base-uri": [NONE],
-        "frame-ancestors": [NONE],
-    }
+SECURE_CSP = {
+    "default-src": [CSP.NONE],
+    "script-src": [CSP.SELF],
+    "style-src": [CSP.SELF],
+    "img-src": [CSP.SELF, "data:"],
+    "font-src": [CSP.SELF],
+    "connect-src": [CSP.SELF],
+    "form-action": [CSP.SELF],
+    "base-uri": [CSP.NONE],
+    "frame-ancestors": [CSP.NONE],
 }
 # Picking operations from a large OpenAPI document posts a field or two for each.
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 60_000

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 from uuid import UUID
 
 from django.db.models import Count, Max, Q, QuerySet, TextField
@@ -25,8 +25,6 @@ from reach_admin.gateway.runtime import Runtime
 from reach_admin.people.actor import Actor
 from reach_admin.registry.models import Installation
 
-Made = TypeVar("Made")
-
 PERIOD = timedelta(days=30)
 MOST_CALLS = 100_000
 MOST_SAMPLES = 50
@@ -45,7 +43,7 @@ class Route(NamedTuple):
 
 
 @dataclass
-class Backtest(Generic[Made]):
+class Backtest[Made]:
     made: Made
     """What the change returned."""
     since: datetime
@@ -115,7 +113,7 @@ class Unused:
         return {**vars(self), "rules": [rule.label for rule in self.rules]}
 
 
-def backtest(actor: Actor, change: Callable[[], Made], since: datetime | None = None) -> Backtest[Made]:
+def backtest[Made](actor: Actor, change: Callable[[], Made], since: datetime | None = None) -> Backtest[Made]:
     """Judges the actor's recorded calls under today's configuration and under the one that `change` makes.
 
     The change is rolled back, and the configuration's lock is released before any call is judged.
@@ -193,7 +191,9 @@ def _current() -> snapshot.Snapshot:
     return snapshot.load(Runtime.current.watcher.snapshot if Runtime.current else None)
 
 
-def _compare(report: Backtest[Made], routes: dict[Route, list[UUID]], today: Bench, proposed: Bench) -> None:
+def _compare[Made](
+    report: Backtest[Made], routes: dict[Route, list[UUID]], today: Bench, proposed: Bench
+) -> None:
     contested = {}
     for route, ids in routes.items():
         before, after = Judge(today, *route), Judge(proposed, *route)

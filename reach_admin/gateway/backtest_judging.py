@@ -65,7 +65,7 @@ class Judge:
     def people(self) -> list[str]:
         return self.caller.spec.on_behalf_of if self.caller else []
 
-    def contest(self, today: "Judge") -> bool:
+    def contest(self, today: Judge) -> bool:
         """Whether it could ever differ from today's judge. Both then look again at whatever has changed."""
         self._asked_of_taint = bool(today.caller and today.caller.minds_untrusted)
         self._new_target = today._new_target = self.target != today.target

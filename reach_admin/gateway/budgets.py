@@ -72,6 +72,6 @@ def _amount(budget: Budget, payload: JsonObject) -> str | None:
     try:
         value = placeholders.lookup(budget.sum, payload)
         amount = Decimal(str(value)) if type(value) in (int, float, str, Decimal) else Decimal("NaN")
-    except (InvalidArguments, ArithmeticError):
+    except InvalidArguments, ArithmeticError:
         return None
     return f"{amount:.18f}" if amount.is_finite() and 0 <= amount < _LARGEST_AMOUNT else None

@@ -41,7 +41,7 @@ class Origin:
 
 @dataclass(slots=True, eq=False)
 class Call:
-    runtime: "Runtime"
+    runtime: Runtime
     origin: Origin
     ask: Ask
     idempotency_key: str | None = None
@@ -75,7 +75,7 @@ class Call:
     resources: tuple[str, ...] = ()
     read_untrusted: bool = False
     verdict: Verdict | None = None
-    permit: "Permit | None" = None
+    permit: Permit | None = None
     result: Result | None = None
     """The upstream's, before shaping."""
 

@@ -35,7 +35,7 @@ _USED = f"""
     WHERE prefix IN (SELECT prefix FROM {_KEYS} WHERE prefix = ANY (%s) FOR UPDATE SKIP LOCKED)"""
 
 
-async def renew_leases(runtime: "Runtime") -> None:
+async def renew_leases(runtime: Runtime) -> None:
     """A task of its own, so that nothing slower can cost a running write its lease."""
     while True:
         await asyncio.sleep(PERIOD)
@@ -45,7 +45,7 @@ async def renew_leases(runtime: "Runtime") -> None:
                 await runtime.durable.fetch(_RENEW, values)
 
 
-async def beat(runtime: "Runtime") -> None:
+async def beat(runtime: Runtime) -> None:
     while True:
         runtime.watcher.changed.clear()
         try:
@@ -60,7 +60,7 @@ async def beat(runtime: "Runtime") -> None:
                 await runtime.watcher.changed.wait()
 
 
-async def report(runtime: "Runtime", *, closing: bool = False) -> None:
+async def report(runtime: Runtime, *, closing: bool = False) -> None:
     with suppress(psycopg.Error, NotCommitted):
         if closing:
             await runtime.volatile.fetch("DELETE FROM reach_process WHERE name = %s", [runtime.name])

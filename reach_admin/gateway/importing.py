@@ -78,7 +78,7 @@ async def _download(url: str, host: Host) -> bytes:
         raise Unavailable(f"The document did not arrive within {LONGEST_FETCH} s.") from None
     except aiohttp.TooManyRedirects:
         raise Unavailable("The document cannot be fetched: its server redirects too often.") from None
-    except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
+    except aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError:
         raise Invalid("The document's address, or one that it redirects to, is not a web address.") from None
     except (aiohttp.ClientError, DriverError) as error:
         cause = error if isinstance(error, DriverError) else translate(error)

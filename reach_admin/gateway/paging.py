@@ -49,7 +49,7 @@ async def trim(call: Call, outcome: Outcome, tokens: int) -> None:
         outcome.meta |= {"pages": len(pages), "next_page": 2}
 
 
-async def page(runtime: "Runtime", caller: Caller, call_id: str, number: int) -> Outcome:
+async def page(runtime: Runtime, caller: Caller, call_id: str, number: int) -> Outcome:
     """One page of this agent's trimmed result. The first is what the call itself gave."""
     found = await stored(runtime, caller, call_id, number)
     if found is None:
@@ -59,7 +59,7 @@ async def page(runtime: "Runtime", caller: Caller, call_id: str, number: int) ->
     return Outcome("succeeded", data=found.pop("data"), meta=found)
 
 
-async def stored(runtime: "Runtime", caller: Caller, call_id: str, number: int) -> JsonObject | None:
+async def stored(runtime: Runtime, caller: Caller, call_id: str, number: int) -> JsonObject | None:
     try:
         wanted = [UUID(call_id), number, private_name(caller, "")]
     except ValueError:

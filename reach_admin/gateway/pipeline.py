@@ -80,7 +80,7 @@ async def run(call: Call) -> Outcome:
         outcome, wait = stopped.outcome, max(stopped.wait, call.ask.wait)
     except claims.LeaseLost:
         outcome, wait = open_outcome("running", call.id, None), 1.0
-    except (NotCommitted, psycopg.Error):
+    except NotCommitted, psycopg.Error:
         outcome = _unrecorded(call)
     finally:
         release(call)
@@ -102,7 +102,7 @@ async def pass_through(call: Call, stages: Sequence[Stage]) -> Outcome | None:
         try:
             if outcome := await stage(call):
                 return outcome
-        except (Recorded, Postponed, claims.LeaseLost, NotCommitted):
+        except Recorded, Postponed, claims.LeaseLost, NotCommitted:
             raise
         except Exception as error:
             failure = _as_failure(call, error)

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from connectors import Driver, DriverError, JsonObject, Misconfigured, Probe, Unreachable
 from connectors.secrets import secrets_in
@@ -22,7 +22,6 @@ from reach_admin.registry.specs import Read
 
 logger = logging.getLogger(__name__)
 
-Answer = TypeVar("Answer")
 LONGEST_DISCOVERY = 60
 
 
@@ -87,7 +86,7 @@ def _credential(details: JsonObject) -> Literal["refused", "untested"]:
     return "refused" if details.get("upstream_status") in (401, 403) else "untested"
 
 
-async def _with_driver(
+async def _with_driver[Answer](
     runtime: Runtime, listing: Listing, ask: Callable[[Driver[Any]], Awaitable[Answer]], timeout: float = 0
 ) -> Answer:
     upstream = runtime.upstreams.get(listing, runtime.watcher.snapshot)

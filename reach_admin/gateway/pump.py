@@ -31,7 +31,7 @@ SET_ASIDE_SECONDS = 15
 _IDLE_POLL, _EAGER_POLL = 1.0, 0.03
 
 
-def resumed(runtime: "Runtime", job: Job) -> Call:
+def resumed(runtime: Runtime, job: Job) -> Call:
     """The call that a job stands for, as it first arrived."""
     request = job.request
     address = request.get("address")
@@ -69,7 +69,7 @@ def resumed(runtime: "Runtime", job: Job) -> Call:
 
 
 class Pump:
-    def __init__(self, runtime: "Runtime") -> None:
+    def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._link = Link()
         self._running: Counter[str] = Counter()

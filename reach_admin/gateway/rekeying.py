@@ -94,7 +94,7 @@ def _encrypt_some(table: str, column: str, key_id: bytes, page: int) -> int:
     rows = bulk.fetch(query, f"({page},0)", f"({page + PAGES},0)", key_id)
     try:
         fresh = [(keyring.encrypt(keyring.decrypt(sealed)), place) for place, sealed in rows]
-    except (InvalidTag, ValueError):
+    except InvalidTag, ValueError:
         raise Conflict(f"A value in {table}.{column} is damaged and cannot be decrypted.") from None
     if any(not sealed.startswith(key_id) for sealed, _ in fresh):
         raise Conflict("The key was rotated again meanwhile. That rotation will finish the work.")

@@ -39,7 +39,7 @@ class Again:
     hidden_fields: list[str]
 
     @classmethod
-    def of(cls, actor: Actor, original: Trace, connector: str | None = None) -> "Again":
+    def of(cls, actor: Actor, original: Trace, connector: str | None = None) -> Again:
         recorded, shown = original.call, original.request
         if recorded.purpose in INTERNAL:
             raise Conflict(

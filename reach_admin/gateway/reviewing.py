@@ -32,7 +32,7 @@ class Hold:
     rules: Sequence[Rule]
 
     @classmethod
-    def of_all(cls, holds: Iterable["Hold | None"]) -> "Hold":
+    def of_all(cls, holds: Iterable[Hold | None]) -> Hold:
         given = [hold for hold in holds if hold]
         reasons = dict.fromkeys(hold.reason for hold in given)
         return cls(" ".join(reasons), list(dict.fromkeys(rule for hold in given for rule in hold.rules)))

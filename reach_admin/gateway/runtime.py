@@ -8,7 +8,7 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from contextvars import Context
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
 import uvloop
 from django.db import connection
@@ -30,13 +30,12 @@ from reach_admin.jobs.outcomes import Outcome
 
 logger = logging.getLogger(__name__)
 
-Answer = TypeVar("Answer")
 Role = Literal["web", "worker", "command"]
 DRAIN_SECONDS = 25
 
 
 class Runtime:
-    current: ClassVar["Runtime | None"] = None
+    current: ClassVar[Runtime | None] = None
     _starting: ClassVar[threading.Lock] = threading.Lock()
 
     def __init__(self, role: Role) -> None:
@@ -66,7 +65,7 @@ class Runtime:
         self._chores: set[asyncio.Task[Any]] = set()
 
     @classmethod
-    async def start(cls, role: Role) -> "Runtime":
+    async def start(cls, role: Role) -> Runtime:
         runtime = cls.current = cls(role)
         watcher = runtime.watcher
         await watcher.catch_up()
@@ -83,7 +82,7 @@ class Runtime:
         return runtime
 
     @classmethod
-    def in_background(cls, role: Role = "command") -> "Runtime":
+    def in_background(cls, role: Role = "command") -> Runtime:
         """This process's runtime, started on a thread of its own if it has none."""
         if cls.current and cls.current.started:
             return cls.current
@@ -132,7 +131,9 @@ class Runtime:
         """Run a caller's call. If the caller goes away, the call still runs and is recorded."""
         return await asyncio.shield(self.spawn(pipeline.run(call)))
 
-    def spawn(self, work: Coroutine[Any, Any, Answer], *, drained: bool = True) -> asyncio.Task[Answer]:
+    def spawn[Answer](
+        self, work: Coroutine[Any, Any, Answer], *, drained: bool = True
+    ) -> asyncio.Task[Answer]:
         """Shutting down waits for a drained task, and cancels any other."""
         task = self.loop.create_task(work, context=Context())
         (self._calls if drained else self._chores).add(task)
@@ -149,7 +150,7 @@ class Runtime:
             logger.error("A task failed", exc_info=error)
 
 
-def on_runtime(work: Callable[[Runtime], Awaitable[Answer]]) -> Answer:
+def on_runtime[Answer](work: Callable[[Runtime], Awaitable[Answer]]) -> Answer:
     """For synchronous code, outside any transaction: run on the event loop, with every committed change."""
     connection.close()  # Nothing holds a connection while it waits on an upstream.
     runtime = Runtime.in_background()

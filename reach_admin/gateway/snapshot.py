@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
 
 from django.db import connection, transaction
 from django.db.models.functions import Greatest
@@ -17,8 +16,6 @@ from reach_admin.registry.catalog import Listing, Tool, listings
 from reach_admin.registry.installation import InstallationSpec
 from reach_admin.registry.models import Connector, Installation
 from reach_admin.registry.validation import validate
-
-Compiled = TypeVar("Compiled")
 
 
 @dataclass(frozen=True)
@@ -103,7 +100,7 @@ def load(previous: Snapshot | None = None) -> Snapshot:
     return snapshot
 
 
-def _refreshed(
+def _refreshed[Compiled](
     known: Mapping[str, Compiled],
     revisions: Iterable[tuple[str, int]],
     since: int,

@@ -24,7 +24,7 @@ async def mark(link: Link, caller: Caller, seconds: float) -> None:
         await link.fetch(_MARK, [caller.name, seconds])
 
 
-def lasts_for_source(runtime: "Runtime", source: str | None) -> float:
+def lasts_for_source(runtime: Runtime, source: str | None) -> float:
     """For a result of `connector.operation`, which if it is a flow may hold what any of its steps read."""
     listings = runtime.watcher.snapshot.listings
     connector, _, operation = (source or "").partition(".")
@@ -39,5 +39,5 @@ def lasts_for_source(runtime: "Runtime", source: str | None) -> float:
     return 0 if tool and tool.effect == "write" else lasts(listing)
 
 
-async def mark_for_source(runtime: "Runtime", caller: Caller, source: str | None) -> None:
+async def mark_for_source(runtime: Runtime, caller: Caller, source: str | None) -> None:
     await mark(runtime.durable, caller, lasts_for_source(runtime, source))

@@ -61,7 +61,7 @@ class Gate:
 
 class Upstream:
     def __init__(
-        self, upstreams: "Upstreams", listing: Listing, defaults: Defaults, standing: Standing
+        self, upstreams: Upstreams, listing: Listing, defaults: Defaults, standing: Standing
     ) -> None:
         self.listing, self.defaults, self.standing = listing, defaults, standing
         self.policy = defaults.resilience.overridden_by(listing.spec.resilience)

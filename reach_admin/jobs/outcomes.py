@@ -77,7 +77,7 @@ class Failure(Exception):
         self.message += " It is out of attempts and was not applied. A person can retry it."
         return self
 
-    def outcome(self) -> "Outcome":
+    def outcome(self) -> Outcome:
         details = self.details
         if self.retry_after is not None:
             details = {**details, "retry_after": round(self.retry_after, 3)}

@@ -38,7 +38,7 @@ class Team(Group):
 
 
 class PersonalTokens(models.QuerySet["PersonalToken"]):
-    def visible_to(self, actor: "Actor") -> Self:
+    def visible_to(self, actor: Actor) -> Self:
         return self if actor.has("admin", "auditor") else self.filter(user=actor.user)
 
     def current(self) -> Self:
@@ -82,7 +82,7 @@ class OneTimeLink(models.Model):
 
 
 class Invitations(models.QuerySet["Invitation"]):
-    def visible_to(self, actor: "Actor") -> Self:
+    def visible_to(self, actor: Actor) -> Self:
         return self.filter(actor.scope("admin", "auditor", teams=("team",)), expires_at__gt=timezone.now())
 
 

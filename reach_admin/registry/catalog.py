@@ -56,7 +56,7 @@ class Listing:
         return validate(self.driver_class.settings_model, self.row.unsealed()["settings"], "settings")
 
     @cached_property
-    def defined(self) -> dict[str, "Tool"]:
+    def defined(self) -> dict[str, Tool]:
         """Every operation, including those that wait for an admin to accept a change."""
         definitions = dict(self._definitions)
         for name in self.spec.builtins:
@@ -67,7 +67,7 @@ class Listing:
         return {name: Tool(self, name, definition) for name, definition in definitions.items()}
 
     @cached_property
-    def tools(self) -> dict[str, "Tool"]:
+    def tools(self) -> dict[str, Tool]:
         return {name: tool for name, tool in self.defined.items() if name not in self._withheld}
 
     def build_driver(self, tokens: TokenStore | None = None) -> Driver[Any]:

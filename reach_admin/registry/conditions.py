@@ -44,7 +44,7 @@ class Condition:
     def _evaluate(self, values: JsonObject) -> bool | None:
         try:
             answer = self._expression.eval(data=values).value()
-        except (RuntimeError, ValueError):
+        except RuntimeError, ValueError:
             return None
         return answer if isinstance(answer, bool) else None
 

@@ -81,7 +81,7 @@ def _json(text: str, unique_keys: bool) -> Json:
             level = [item for item in items if type(item) is dict or type(item) is list]
         if not level:
             return value
-    except (RecursionError, KeyError):
+    except RecursionError, KeyError:
         pass
     raise _json_fault(text, unique_keys)
 

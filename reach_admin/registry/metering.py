@@ -53,7 +53,7 @@ def is_recursive(schema: JsonObject) -> bool:
     resolver = Registry().resolver_with_root(Resource.from_contents(schema, DRAFT202012))
     try:
         TopologicalSorter({one: _references(resolver.lookup(one).contents) for one in references}).prepare()
-    except (CycleError, Unresolvable):
+    except CycleError, Unresolvable:
         return True
     return False
 

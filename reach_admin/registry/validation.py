@@ -1,15 +1,12 @@
 """Turns documents into specs and back, with errors that name the place and never quote a secret."""
 
 from collections.abc import Iterator
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from connectors import Json, JsonObject
 from connectors.secrets import REVEAL, STORED
 from reach_admin.errors import Invalid, Problem
-
-Spec = TypeVar("Spec", bound=BaseModel)
 
 _CAUSES = {
     "extra_forbidden": "there is no such setting",
@@ -19,7 +16,7 @@ _CAUSES = {
 }
 
 
-def validate(model: type[Spec], document: Json, *place: str | int) -> Spec:
+def validate[Spec: BaseModel](model: type[Spec], document: Json, *place: str | int) -> Spec:
     try:
         return model.model_validate(document)
     except ValidationError as error:

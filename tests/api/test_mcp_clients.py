@@ -57,9 +57,9 @@ RICH_SCHEMA = {
 
 
 def run(program, *arguments):
-    if not program.exists():
-        missing(f"{program.name} is not installed: run .ci/servers/mcp_clients.sh")
-    environment = {"PATH": f"{NODE}/bin:{os.defpath}", "NODE_PATH": f"{NODE}/lib/node_modules"}
+    if not (TOOLS / "mcp-clients/langchain/installed").exists():
+        missing("the MCP clients are not installed: run .ci/servers/mcp_clients.sh")
+    environment = {"PATH": os.environ["PATH"], "NODE_PATH": f"{NODE}/lib/node_modules"}
     return subprocess.run([program, *arguments], env=environment, capture_output=True, text=True, timeout=150)
 
 
@@ -79,8 +79,8 @@ async def test_python_sdk(gateway, shop, mode, revision):
 @pytest.mark.parametrize(
     "command",
     [
-        (NODE / "bin/node", SCRIPTS / "typescript.cjs", "1"),
-        (NODE / "bin/node", SCRIPTS / "typescript.cjs", "2"),
+        ("node", SCRIPTS / "typescript.cjs", "1"),
+        ("node", SCRIPTS / "typescript.cjs", "2"),
         (TOOLS / "mcp-clients/langchain/bin/python", SCRIPTS / "langchain_adapter.py"),
     ],
     ids=["typescript-1", "typescript-2", "langchain"],

@@ -47,7 +47,7 @@ def _answering(target):
 @contextmanager
 def fastmcp(folder, upstream, workers):
     """Its OpenAPI server with one tool, stateless, replying in JSON: no authentication, rules or audit."""
-    programs, port = _installed("fastmcp", "fastmcp==4.2.12", "uvloop", "httptools"), free_port()
+    programs, port = _installed("fastmcp", "fastmcp==4.2.13", "uvloop", "httptools"), free_port()
     parameter = {"name": "order_id", "in": "path", "required": True, "schema": {"type": "string"}}
     operation = {
         "operationId": "get_order",

@@ -71,7 +71,7 @@ def test_another_way_to_write_an_accent_is_forbidden_too():
 def test_a_path_is_refused_or_has_one_spelling_inside_the_root(path):
     try:
         request = prepare(DRIVER, "file.read", {"path": path})
-    except (Forbidden, InvalidArguments):
+    except Forbidden, InvalidArguments:
         return
     clean = request.payload["path"]
     assert f"/root/{clean}" == posixpath.normpath(f"/root/{path}")

@@ -153,7 +153,7 @@ PIECES = ["/", "..", ".", "%2e", "%2F", "%25", "%", "notes", "private", "a", "?"
 def test_an_accepted_path_is_canonical_and_inside_the_limits(tail):
     try:
         request = shop("http.get", path="/notes/" + tail)
-    except (InvalidArguments, Forbidden):
+    except InvalidArguments, Forbidden:
         return
     assert shop("http.get", **request.payload).plan == request.plan
     segments = unquote(unquote(request.plan.path)).split("/")

@@ -137,7 +137,7 @@ class Account(Model):
     token: Secret | None = None
     url: SecretUrl | None = None
     headers: SecretMap = {}
-    others: list["Account"] = []
+    others: list[Account] = []
 
 
 class TestSecrets:

@@ -42,7 +42,7 @@ def before_call(context, case, kwargs):
 def _brief(wait):
     try:
         return 0.01 if 0 < float(wait) <= 60 else wait
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return [_brief(one) for one in wait] if isinstance(wait, list) else wait
 
 

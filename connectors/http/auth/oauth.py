@@ -139,7 +139,7 @@ class ServiceAccount(Scheme):
         claims |= {"iat": now, "exp": now + self.lifetime, "jti": str(uuid.uuid4())}
         try:
             return jwt.encode(claims, key, self.algorithm, {"kid": self.key_id} if self.key_id else None)
-        except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
+        except jwt.PyJWTError, ValueError, TypeError, AttributeError:
             raise Misconfigured(
                 f"The service account's key is not a private key for {self.algorithm}."
             ) from None
@@ -161,7 +161,7 @@ async def _request_token(
             reply = await client.send(message, _TIMEOUT, _MAX_REPLY_BYTES)
     except Forbidden:
         raise
-    except (DriverError, TimeoutError):
+    except DriverError, TimeoutError:
         raise Unreachable("The upstream's token service could not be reached.") from None
     if reply.broke or reply.status in (408, 429) or reply.status >= 500:
         wait = replies.failure(reply, lambda: hidden).retry_after
@@ -186,5 +186,5 @@ async def _request_token(
 def _lifetime(stated: Json) -> float:
     try:
         return float(stated) if 0 < float(stated) < 1e10 else _USUAL_LIFETIME
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return _USUAL_LIFETIME

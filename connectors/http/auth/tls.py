@@ -38,7 +38,7 @@ class Tls(Model):
         if self.ca:
             try:
                 context.load_verify_locations(cadata=_pem(self.ca, host).decode())
-            except (ssl.SSLError, ValueError):
+            except ssl.SSLError, ValueError:
                 raise Misconfigured("The TLS setting ca is not a PEM certificate.") from None
         if self.certificate and self.key:
             password = self.key_password.reveal(host).encode() if self.key_password else None
@@ -63,7 +63,7 @@ def _load_identity(context: ssl.SSLContext, certificate: bytes, key: bytes, pass
             serialization.PrivateFormat.PKCS8,
             serialization.BestAvailableEncryption(once),
         )
-    except (ValueError, TypeError, UnsupportedAlgorithm):
+    except ValueError, TypeError, UnsupportedAlgorithm:
         raise Misconfigured("The TLS key is not a PEM private key, or its password is wrong.") from None
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "certificate").write_bytes(certificate)

@@ -2,7 +2,6 @@
 
 import secrets
 from datetime import timedelta
-from typing import TypeVar
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -12,7 +11,6 @@ from reach_admin.errors import NotFound
 from reach_admin.people.actor import Actor
 from reach_admin.people.models import OneTimeLink
 
-Link = TypeVar("Link", bound=OneTimeLink)
 SPENT = "This link has expired, been used or been withdrawn. Ask an admin for a new one."
 
 
@@ -24,7 +22,7 @@ def issue(link: OneTimeLink, actor: Actor, lifetime: float) -> str:
     return secret
 
 
-def find(links: QuerySet[Link], secret: str) -> Link:
+def find[Link: OneTimeLink](links: QuerySet[Link], secret: str) -> Link:
     link = links.filter(digest=tokens.digest(secret), expires_at__gt=timezone.now()).first()
     if link is None:
         raise NotFound(SPENT)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from django.core.exceptions import ValidationError
 from django.db.models import Model as Row
@@ -23,9 +23,6 @@ from reach_admin.people.actor import Actor, RoleName
 from reach_admin.people.models import User
 from reach_admin.registry.validation import validate
 
-Parsed = TypeVar("Parsed", bound=BaseModel)
-Listed = TypeVar("Listed", bound=Row)
-Handler = TypeVar("Handler", bound=Callable[..., Any])
 FAILURES: dict[Any, Any] = dict.fromkeys((400, 401, 403, 404, 406, 409, 413, 415, 422, 503), AdminError)
 
 
@@ -38,7 +35,7 @@ class Paging(BaseModel):
     after: str | None = None
 
 
-def documented(
+def documented[Handler: Callable[..., Any]](
     name: str, request: Any = None, response: Any = dict, *, query: Sequence[Any] = (), status: int = 200
 ) -> Callable[[Handler], Handler]:
     """`response` is the reply's model, or a mapping of statuses to replies."""
@@ -64,7 +61,7 @@ class AdminView(APIView):
             raise NotAllowed(f"This needs an {' or '.join(self.roles)}.")
         _check_text([self.kwargs, request.query_params.dict()])
 
-    def body(self, model: type[Parsed]) -> Parsed:
+    def body[Parsed: BaseModel](self, model: type[Parsed]) -> Parsed:
         return validate(model, self.document() if self.request.stream else {})
 
     def document(self) -> JsonObject:
@@ -75,15 +72,15 @@ class AdminView(APIView):
         _check_text(data)
         return data
 
-    def query(self, model: type[Parsed]) -> Parsed:
+    def query[Parsed: BaseModel](self, model: type[Parsed]) -> Parsed:
         return validate(model, self.request.query_params.dict())
 
-    def page(self, rows: QuerySet[Listed], render: Callable[[Listed], JsonObject]) -> Response:
+    def page[Listed: Row](self, rows: QuerySet[Listed], render: Callable[[Listed], JsonObject]) -> Response:
         """By primary key, so that paging neither skips nor repeats while rows come and go."""
         paging = self.query(Paging)
         try:
             rows = rows.filter(pk__gt=paging.after) if paging.after else rows
-        except (ValidationError, ValueError):
+        except ValidationError, ValueError:
             raise Invalid("`after` is not from a `next` link.") from None
         found = list(rows.order_by("pk")[: paging.limit + 1])
         more = len(found) > paging.limit

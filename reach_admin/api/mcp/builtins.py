@@ -21,7 +21,7 @@ _LONGEST_SUMMARY = 300
 _MOST_GROUPS = 100
 _CALL_ID = {"type": "string", "description": "The call_id that an earlier result gave."}
 _TOOL = {"type": "string", "description": "The tool's exact name."}
-BY_NAME: dict[str, "Builtin"] = {}
+BY_NAME: dict[str, Builtin] = {}
 
 
 class Builtin:
@@ -45,7 +45,7 @@ class Builtin:
             return await self._handler(visit, given, meta)
         except Failure as failure:
             return failure.outcome()
-        except (psycopg.Error, OperationalError):
+        except psycopg.Error, OperationalError:
             message = "The gateway cannot reach its database just now."
             return Failure("unavailable", message, retry_after=1).outcome()
 

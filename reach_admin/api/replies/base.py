@@ -1,6 +1,6 @@
 """The shapes of replies, for the OpenAPI document. Nothing is built from them: tests hold views to them."""
 
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
@@ -9,10 +9,7 @@ class Reply(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True)
 
 
-Item = TypeVar("Item", bound=Reply)
-
-
-class Page(Reply, Generic[Item]):
+class Page[Item: Reply](Reply):
     results: list[Item]
     next: str | None
     """The address of the next page."""

@@ -86,7 +86,7 @@ class Reader:
                 digest.update(line + b"\n")
         except Invalid as error:
             raise Invalid(f"Line {self._line} of {self._path.name}: {error}.") from None
-        except (ValueError, LookupError, TypeError, AttributeError, EOFError, zlib.error, gzip.BadGzipFile):
+        except ValueError, LookupError, TypeError, AttributeError, EOFError, zlib.error, gzip.BadGzipFile:
             raise Invalid(
                 f"{self._path.name} is damaged near line {self._line}, or is not evidence."
             ) from None

@@ -70,7 +70,7 @@ class Totals:
     buckets: list[int] = field(default_factory=lambda: [0] * len(BUCKETS))
 
     @classmethod
-    def of(cls, parts: Iterable["Totals"]) -> "Totals":
+    def of(cls, parts: Iterable[Totals]) -> Totals:
         listed = [cls(), *parts]
         names = [one.name for one in fields(cls) if one.name != "buckets"]
         buckets = [sum(column) for column in zip(*(one.buckets for one in listed), strict=True)]

@@ -27,7 +27,7 @@ class Voucher:
         try:
             parsed: JsonObject = orjson.loads(facts)
             expected = self._macs[parsed["key"]].copy()
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             return None
         expected.update(facts)
         return parsed if hmac.compare_digest(expected.digest(), mac) else None

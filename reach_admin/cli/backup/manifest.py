@@ -29,7 +29,7 @@ def read(file: Path) -> tuple[Manifest, list[str]]:
     try:
         with ZipFile(file) as archive:
             manifest, secrets = Manifest.model_validate_json(archive.read(NAME)), archive.read(SECRETS)
-    except (BadZipFile, KeyError, ValidationError):
+    except BadZipFile, KeyError, ValidationError:
         raise Invalid(f"{file} is not a whole Agent-Reach backup.") from None
     if manifest.format > FORMAT:
         raise Invalid(f"{file} was written by a newer Agent-Reach. Upgrade before restoring it.")

@@ -210,7 +210,7 @@ def rotate_key(resume: bool) -> None:
     click.echo(done.public_key)
 
 
-def _parsed(filters: tuple[str, ...]) -> "Filters":
+def _parsed(filters: tuple[str, ...]) -> Filters:
     from reach_admin.audit.filters import Filters
 
     given = {name: value for name, _, value in (one.partition("=") for one in filters)}

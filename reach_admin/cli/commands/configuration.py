@@ -27,7 +27,7 @@ def read_file(file: Path) -> dict[str, Any]:
         raise click.ClickException(f"{file}: {invalid}") from None
 
 
-def apply_file(actor: "Actor", file: Path, *, dry_run: bool = False, prune: bool = False) -> None:
+def apply_file(actor: Actor, file: Path, *, dry_run: bool = False, prune: bool = False) -> None:
     from reach_admin.config import actions
 
     change = partial(actions.apply, actor, read_file(file), prune=prune)
@@ -40,7 +40,7 @@ def apply_file(actor: "Actor", file: Path, *, dry_run: bool = False, prune: bool
         raise click.ClickException(f"{file}: {invalid}") from None
 
 
-def rehearse(actor: "Actor", change: Callable[[], "Applied"]) -> None:
+def rehearse(actor: Actor, change: Callable[[], Applied]) -> None:
     from reach_admin.gateway.backtest import backtest
 
     report = backtest(actor, change)
@@ -62,7 +62,7 @@ def rehearse(actor: "Actor", change: Callable[[], "Applied"]) -> None:
     click.echo("This was a dry run: nothing has changed.", err=True)
 
 
-def show(applied: "Applied") -> None:
+def show(applied: Applied) -> None:
     for change in applied.changes:
         click.echo(f"{_SIGNS[change.verb]} {change.kind} {change.name}")
         if change.verb == "changed":

@@ -30,7 +30,7 @@ def register(name: str | None, openapi: str | None, url: str | None, connection:
             _register_openapi(actor, name, openapi, url)
 
 
-def _register_file(actor: "Actor", file: Path, name: str | None) -> None:
+def _register_file(actor: Actor, file: Path, name: str | None) -> None:
     from reach_admin.config import actions
 
     document = read_file(file)
@@ -45,7 +45,7 @@ def _register_file(actor: "Actor", file: Path, name: str | None) -> None:
         raise click.ClickException(f"{file}: {invalid}") from None
 
 
-def _register_openapi(actor: "Actor", name: str, source: str, url: str | None) -> None:
+def _register_openapi(actor: Actor, name: str, source: str, url: str | None) -> None:
     from reach_admin.gateway import importing
     from reach_admin.registry.openapi import MAX_DOCUMENT_BYTES
 
@@ -103,7 +103,7 @@ def accept(name: str, operations: tuple[str, ...], dry_run: bool, revision: int 
             click.echo("This was a dry run: nothing has changed.", err=True)
 
 
-def _report(name: str, report: "ImportReport") -> None:
+def _report(name: str, report: ImportReport) -> None:
     if report.offered:
         click.echo(f"Operations imported: {len(report.offered)}.")
     _show(report.waiting)
@@ -127,7 +127,7 @@ def _advise(name: str) -> None:
         _say(line, err=True)
 
 
-def _show(proposals: "list[Proposal]") -> None:
+def _show(proposals: list[Proposal]) -> None:
     for proposal in proposals:
         _say(f"{_SIGNS[proposal.change]} {proposal.name}")
         for difference in proposal.differences:

@@ -68,7 +68,7 @@ def waiting_in(listing: Listing) -> int:
 
 def paged(
     request: Request, rows: Sequence[Any] | QuerySet[Any], size: int = ROWS_ON_A_PAGE, key: str = "page"
-) -> "Page[Any]":
+) -> Page[Any]:
     return Paginator(rows, size).get_page(request.GET.get(key))
 
 

@@ -44,7 +44,7 @@ def _origin(row: str, initial: list[Json]) -> Json:
 
 
 class Group(Control):
-    others: "Map | None" = None
+    others: Map | None = None
     """For the properties that the schema does not name. It is posted as `name.*`."""
 
     def __init__(

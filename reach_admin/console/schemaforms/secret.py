@@ -65,7 +65,7 @@ def conceal(posted: Texts, initial: Texts) -> Texts:
 def _opened(carried: str) -> str:
     try:
         opened = keyring.decrypt(urlsafe_b64decode(carried)) if carried else None
-    except (ValueError, InvalidTag, Unavailable):
+    except ValueError, InvalidTag, Unavailable:
         return ""
     # Nothing else that the installation has encrypted may pass for a typed secret.
     return str(opened.get(_CARRIED, "")) if isinstance(opened, dict) else ""

@@ -52,7 +52,7 @@ async def read_events(call: Call) -> None:
     call.result = Result(reply)
 
 
-async def _after(runtime: "Runtime", stream: str, cursor: int, asked: JsonObject) -> JsonObject:
+async def _after(runtime: Runtime, stream: str, cursor: int, asked: JsonObject) -> JsonObject:
     link, limit = runtime.durable, asked.get("limit", USUAL_LIMIT)
     [(newest,)] = await link.fetch(NEWEST, [stream])
     if cursor > newest:
@@ -70,7 +70,7 @@ async def _after(runtime: "Runtime", stream: str, cursor: int, asked: JsonObject
     return {"events": events, "cursor": reached, "more": reached < newest, "missed": missed}
 
 
-async def _newest_lately(runtime: "Runtime", stream: str) -> int:
+async def _newest_lately(runtime: Runtime, stream: str) -> int:
     """Any number of waiting agents share one query."""
     asked_at, newest = _last_seen.get(stream, (0.0, 0))
     if (now := time.monotonic()) - asked_at >= LOOKS_EVERY:

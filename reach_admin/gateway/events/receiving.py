@@ -23,7 +23,7 @@ LARGEST_EVENT = 256 * 1024
 
 
 async def receive(
-    runtime: "Runtime", connector: str, headers: Mapping[str, str], body: bytes, address: str
+    runtime: Runtime, connector: str, headers: Mapping[str, str], body: bytes, address: str
 ) -> JsonObject:
     """Raises Failure. A pause stops agents from reading, not events from arriving."""
     check_current(runtime.watcher)
@@ -47,7 +47,7 @@ async def receive(
     return {"id": event.id, "duplicate": not is_new}
 
 
-def _verified(driver: "EventsDriver", headers: Mapping[str, str], body: bytes) -> "Received":
+def _verified(driver: EventsDriver, headers: Mapping[str, str], body: bytes) -> Received:
     if len(body) > LARGEST_EVENT:
         raise Failure("too_large", f"An event may have at most {LARGEST_EVENT // 1024} KiB.")
     try:
@@ -63,9 +63,7 @@ def _verified(driver: "EventsDriver", headers: Mapping[str, str], body: bytes) -
     return event
 
 
-async def _store(
-    runtime: "Runtime", listing: Listing, event: "Received", keep: float, facts: JsonObject
-) -> bool:
+async def _store(runtime: Runtime, listing: Listing, event: Received, keep: float, facts: JsonObject) -> bool:
     document = {"id": event.id, "type": event.type, "received_at": datetime.now(UTC), "data": event.data}
     row = {"stream": stream_of(listing), "digest": tokens.digest(event.id), "type": event.type}
 

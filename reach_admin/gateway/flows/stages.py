@@ -101,7 +101,7 @@ async def _advance(runner: Runner) -> Outcome:
             await in_thread(actions.wind_up, Actor.system(), call.id, Progress.unsealed(progress.sealed()))
             await runner.catch_up()
             await runner.save()
-    except (psycopg.Error, OperationalError):
+    except psycopg.Error, OperationalError:
         raise Postponed("the gateway's database", 1) from None
     if waiting := progress.named(*OPEN):
         await _park(runner, waiting)

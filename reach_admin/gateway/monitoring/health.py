@@ -47,7 +47,7 @@ def assess() -> None:
 
 
 @transaction.atomic
-def note_probe(probed: "Probed", **schedule: Any) -> None:
+def note_probe(probed: Probed, **schedule: Any) -> None:
     """Count a probe, scheduled or asked for. `schedule` sets fields that say when the next ones are due."""
     take_turn()
     now = timezone.now()

@@ -91,7 +91,7 @@ def _is_outcome(facts: JsonObject) -> bool:
 
 
 @cache
-def _collector() -> "Collector":
+def _collector() -> Collector:
     from reach_admin.gateway.monitoring.collector import Collector
 
     return Collector()

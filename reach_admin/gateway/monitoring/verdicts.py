@@ -41,7 +41,7 @@ def count_calls(health: Health, successes: int, faults: int, now: datetime) -> N
         health.called_at = now
 
 
-def count_probe(health: Health, probed: "Probed", now: datetime) -> None:
+def count_probe(health: Health, probed: Probed, now: datetime) -> None:
     health.probe = {name: asdict(probed)[name] for name in ("ok", "latency_ms", "credential", "detail")}
     health.probed_at = now
     health.probe_failures = 0 if probed.ok else health.probe_failures + 1

@@ -31,7 +31,7 @@ class Proposal:
     """Between what the source said when it was last accepted and what it says now."""
 
     @classmethod
-    def of(cls, row: Operation) -> "Proposal":
+    def of(cls, row: Operation) -> Proposal:
         if row.definition is None:
             return cls(row.name, "added")
         if not row.proposal:

@@ -103,7 +103,7 @@ def _translate(document: Document, entries: list[Entry], imported: Imported, fir
             imported.operations[name] = _verified(name, written)
         except Unusable as error:
             imported.skipped.append((entry.label, str(error)))
-        except (RecursionError, TypeError):
+        except RecursionError, TypeError:
             imported.skipped.append((entry.label, "its schema is nested too deeply"))
 
 

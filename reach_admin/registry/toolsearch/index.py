@@ -49,7 +49,7 @@ class _Weighed(NamedTuple):
 class Index:
     """Immutable. Documents are known by their position."""
 
-    def __init__(self, documents: Sequence[Document], previous: "Index | None" = None) -> None:
+    def __init__(self, documents: Sequence[Document], previous: Index | None = None) -> None:
         known = previous._weighed if previous else {}
         self._weighed: dict[bytes, _Weighed] = {}
         # A posting is a position and a one-byte weight in one number, which keeps the index small.

@@ -30,7 +30,7 @@ def terms(text: str) -> list[str]:
     spaced = _EMPTY_CHINESE.sub(" ", _CAMEL.sub(" ", normalised("NFKC", text)))
     for unspaced, word in _RUN.findall(spaced.casefold()):
         if unspaced:
-            found += [*unspaced, *map(str.__add__, unspaced, unspaced[1:])]
+            found += [*unspaced, *map(str.__add__, unspaced, unspaced[1:], strict=False)]
         elif word not in STOP_WORDS:
             found.append(stem(word))
     return found

@@ -10,6 +10,7 @@ fi
 
 if [ ! -x "$folder/bin/mcp-server-git" ]; then
   uv venv --quiet --clear "$folder/git"
-  uv pip install --quiet --compile-bytecode --python "$folder/git" mcp-server-git==2026.10.19
+  # Later GitPython needs a newer git than Debian 12 has.
+  uv pip install --quiet --compile-bytecode --python "$folder/git" mcp-server-git==2026.10.19 'gitpython<3.2'
   ln -sf ../git/bin/mcp-server-git "$folder/bin/"
 fi

@@ -5,6 +5,7 @@ from io import BytesIO
 from typing import Any
 
 from django.conf import settings
+from django.core.exceptions import BadRequest
 from django.core.handlers.asgi import ASGIHandler, ASGIRequest
 from django.http import HttpResponse
 from django.urls import Resolver404, get_resolver
@@ -33,10 +34,10 @@ _STREAM_HEADERS = [
 
 class _Request(ASGIRequest):
     def _set_content_type_params(self, meta: dict[str, Any]) -> None:
-        """Django lets a type with an unknown charset in a parameter escape as a server error."""
+        """Django would refuse a type with an unknown charset in a parameter, and the call go unrecorded."""
         try:
             super()._set_content_type_params(meta)  # type: ignore[misc]
-        except ValueError:
+        except BadRequest:
             del meta["CONTENT_TYPE"]
             super()._set_content_type_params(meta)  # type: ignore[misc]
 

@@ -18,7 +18,8 @@ def estimated_tokens(value: Json) -> int:
 
 def _size(value: Json) -> int:
     text = jsontext.dumps(value)
-    return len(text) if text.isascii() else len(text) + (len(text) - len(text.decode())) // 2
+    # Rounded up, so that the parts of a value never add up to less than the whole.
+    return len(text) if text.isascii() else len(text) + (len(text) - len(text.decode()) + 1) // 2
 
 
 @dataclass(frozen=True)

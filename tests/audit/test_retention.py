@@ -34,7 +34,7 @@ def copies_of(text):
     found = set()
     for model in apps.get_models():
         for field in model._meta.local_concrete_fields:
-            rows = model._base_manager.exclude(**{field.attname: None})
+            rows = model._base_manager.filter(**{f"{field.attname}__isnull": False})
             if isinstance(field, models.BinaryField) and field.name.startswith(("sealed", "exact")):
                 opened = map(keyring.decrypt, rows.values_list(field.attname, flat=True))
                 held = any(text in str(value) for value in opened)

@@ -261,7 +261,7 @@ async def test_a_service_account_signs_a_jwt(api, issuer, tmp_path, exchanged):
         assert signed == "access-1"
         signed = issuer.last.form["assertion"]
     public = x509.load_pem_x509_certificate(certificate).public_key()
-    claims = jwt.decode(signed, public, ["ES256"], audience=issuer.url, issuer="robot")
+    claims = jwt.decode(signed, jwt.Key.load(public, "ES256"), ["ES256"], audience=issuer.url, issuer="robot")
     assert (claims["exp"] - claims["iat"], jwt.get_unverified_header(signed)["kid"]) == (300, "k1")
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 from aiohttp import web
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from reach_admin.gateway.masking import Mask
@@ -38,6 +38,7 @@ def joined(first, pages):
 
 @settings(derandomize=True, max_examples=80, deadline=None)
 @given(VALUES, st.integers(50, 200))
+@example(["é"] * 200, 50)
 def test_pages_fit_and_lose_nothing(value, budget):
     first, cuts, pages = split(value, budget)
     assert joined(first, pages) == value

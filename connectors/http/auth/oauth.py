@@ -138,7 +138,8 @@ class ServiceAccount(Scheme):
         claims: JsonObject = {name: value for name, value in named.items() if value} | self.claims
         claims |= {"iat": now, "exp": now + self.lifetime, "jti": str(uuid.uuid4())}
         try:
-            return jwt.encode(claims, key, self.algorithm, {"kid": self.key_id} if self.key_id else None)
+            header = {"kid": self.key_id} if self.key_id else None
+            return jwt.encode(claims, jwt.Key.load(key, self.algorithm), self.algorithm, header)
         except jwt.PyJWTError, ValueError, TypeError, AttributeError:
             raise Misconfigured(
                 f"The service account's key is not a private key for {self.algorithm}."

@@ -13,12 +13,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.template import TemplateDoesNotExist, loader
 from django.utils.cache import add_never_cache_headers, patch_vary_headers
-from django_htmx.http import (
-    HttpResponseClientRedirect,
-    HttpResponseClientRefresh,
-    reswap,
-    trigger_client_event,
-)
+from django_htmx.http import HttpResponseClientRedirect, HttpResponseClientRefresh, trigger_client_event
 from django_htmx.middleware import HtmxDetails
 
 from reach_admin.access.actions.credentials import owes_second_factor
@@ -86,7 +81,8 @@ def show(
 
 def fragment(request: Request) -> str | None:
     """The id of the element that htmx asks for, so that a view can skip the rest of its work."""
-    return None if request.htmx.history_restore_request else request.htmx.target
+    _tag, _, name = (request.htmx.target or "").partition("#")
+    return name or None
 
 
 def go(request: Request, to: str, *args: Any, **kwargs: Any) -> HttpResponse:
@@ -139,5 +135,4 @@ def _database_away(request: HttpRequest) -> HttpResponse:
 
 
 def _in_words(error: ActionError) -> HttpResponse:
-    response = HttpResponse(str(error), status=error.http_status, content_type="text/plain; charset=utf-8")
-    return reswap(response, "none")
+    return HttpResponse(str(error), status=error.http_status, content_type="text/plain; charset=utf-8")

@@ -65,7 +65,8 @@ def test_signing_in(gateway, restored, page_for):
 
 
 def confirmation(page):
-    return {"password": PASSWORD, "csrfmiddlewaretoken": page.locator("body").get_attribute("data-csrf")}
+    token = page.locator("[name=csrfmiddlewaretoken]").first.input_value()
+    return {"password": PASSWORD, "csrfmiddlewaretoken": token}
 
 
 def test_a_failed_verification(gateway, auditor_page):

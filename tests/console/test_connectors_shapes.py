@@ -132,6 +132,7 @@ def test_a_deep_argument_is_built_and_then_tried_in_a_browser(gateway, upstream,
     page.goto(f"/connectors/{name}/operations/refund")
     add("Add an argument", "payee", "oneOf")
     details()
+    page.evaluate("htmx.ajax('GET', '/status', {source: '#banners'})")  # A poll must not disturb Back.
     add("Add a shape", "", "string")
     add("Add a shape", "", "named")
     last("textbox", "Named shape").fill("客户")

@@ -37,7 +37,8 @@ class Visitor(NamedTuple):
         reply = self.client.get(url, params=params)
         yield reply
         for name in FRAGMENTS.intersection(re.findall(r' id="([\w-]+)"', reply.text)):
-            yield self.client.get(url, params=params, headers={"HX-Request": "true", "HX-Target": name})
+            headers = {"HX-Request": "true", "HX-Target": f"div#{name}"}
+            yield self.client.get(url, params=params, headers=headers)
 
     def writes(self, route, url):
         """Empty, which is enough where the door itself is shut. test_walk_writes.py sends real ones."""

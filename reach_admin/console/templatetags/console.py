@@ -93,7 +93,7 @@ def copy(text: object, label: str = "Copy") -> SafeString:
 def live(context: Context, seconds: int = 5) -> SafeString:
     """Attributes for an element whose id names a partial of the page."""
     return format_html(
-        'hx-get="{}" hx-trigger="every {}s" hx-target="this" hx-swap="morph" hx-disinherit="*" data-live',
+        'hx-get="{}" hx-trigger="every {}s" hx-swap="outerMorph" data-live',
         context["request"].get_full_path(),
         seconds,
     )

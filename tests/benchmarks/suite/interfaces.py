@@ -122,7 +122,7 @@ class Console:
 
     def post(self, path, data=None, *, into=None, files=None):
         """With `into`, as htmx sends it for the element of that id."""
-        headers = {"HX-Request": "true", "HX-Target": into} if into else {}
+        headers = {"HX-Request": "true", "HX-Target": f"div#{into}"} if into else {}
         reply = self._http.post(path, data=data, files=files, headers=headers)
         assert reply.is_success, reply.text
         return reply.text

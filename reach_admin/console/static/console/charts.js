@@ -86,6 +86,6 @@
 
   const drawAll = (again) => document.querySelectorAll("[data-chart]").forEach((figure) => draw(figure, again));
   new ResizeObserver(() => requestAnimationFrame(() => drawAll())).observe(document.getElementById("main"));
-  document.addEventListener("htmx:afterSwap", () => drawAll());
+  document.addEventListener("htmx:after:swap", () => drawAll());
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawAll(true));
 })();

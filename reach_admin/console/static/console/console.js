@@ -137,42 +137,43 @@
 
   // htmx
 
-  const TOUCHED = ["value", "checked", "selected"];
-  htmx.defineExtension("morph", {
-    isInlineSwap: (style) => style === "morph",
-    handleSwap(style, target, fragment) {
-      if (!style.startsWith("morph")) return false;
-      const whole = style === "morph";
-      return Idiomorph.morph(target, [...(whole ? fragment.children : fragment.childNodes)], {
-        morphStyle: whole ? "outerHTML" : "innerHTML",
-        ignoreActiveValue: true,
-        callbacks: {
-          beforeNodeMorphed: (old) => !old.hasAttribute?.("data-keep"),
-          beforeAttributeUpdated: (name, element) => name !== "open" && !(TOUCHED.includes(name) && element.type !== "hidden"),
-        },
-      });
-    },
-  });
-
-  const isPoll = ({ detail }) => detail.elt.hasAttribute("data-live");
+  const onHtmx = (name, handle) => document.addEventListener(`htmx:${name}`, (event) => event.detail.ctx && handle(event.detail.ctx, event));
+  const isPoll = (ctx) => ctx.sourceElement.hasAttribute("data-live");
   const setOffline = (offline) => document.getElementById("offline")?.toggleAttribute("hidden", !offline);
-  document.addEventListener("htmx:configRequest", ({ detail }) => { detail.headers["X-CSRFToken"] = document.body.dataset.csrf; });
-  document.addEventListener("htmx:confirm", (event) => {
+
+  onHtmx("before:request", (ctx, event) => {
     // What someone is being asked to confirm must not change behind the question.
-    if (isPoll(event) && (document.hidden || document.querySelector("dialog[open]"))) event.preventDefault();
+    if (isPoll(ctx) && (document.hidden || document.querySelector("dialog[open]"))) event.preventDefault();
   });
-  document.addEventListener("htmx:afterRequest", (event) => {
-    const { xhr } = event.detail, worded = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
-    if (isPoll(event)) setOffline(xhr.status === 0 || xhr.status >= 500);
-    else if (xhr.status >= 400 && worded) toast(xhr.responseText, "error");
+  onHtmx("after:request", (ctx, event) => {
+    const { status, headers } = ctx.response, worded = headers.get("Content-Type")?.startsWith("text/plain");
+    const isForm = [409, 422].includes(status) && !worded;
+    if (isPoll(ctx)) setOffline(status >= 500);
+    if (status < 400 || isForm) {
+      // A request that waited its turn still points at the element that the one before it replaced.
+      if (!ctx.target.isConnected) ctx.target = document.getElementById(ctx.target.id) ?? ctx.target;
+      return;
+    }
+    event.preventDefault();
+    if (!isPoll(ctx)) toast(worded ? ctx.text : `That did not work (HTTP ${status}). Reload the page and try again.`, "error");
   });
-  document.addEventListener("htmx:responseError", (event) => {
-    const { xhr } = event.detail;
-    if (!isPoll(event) && !xhr.getResponseHeader("HX-Reswap")) toast(`That did not work (HTTP ${xhr.status}). Reload the page and try again.`, "error");
+  onHtmx("error", (ctx) => {
+    if (ctx.text !== undefined) return; // The gateway answered, and the swap failed.
+    if (isPoll(ctx)) setOffline(true);
+    else toast("The gateway is not answering.", "error");
   });
-  document.addEventListener("htmx:sendError", (event) => isPoll(event) || toast("The gateway is not answering.", "error"));
+  onHtmx("after:swap", refresh);
   document.addEventListener("toast", ({ detail }) => toast(detail.text, detail.level));
-  document.addEventListener("htmx:afterSwap", refresh);
+
+  // Filters live in the URL. htmx's own history claims the current entry at every poll, so Back inside a form would reload it and lose the edits.
+  let shownFilters = location.search;
+  onHtmx("after:swap", ({ push, replace, response }) => {
+    if (!push && !replace) return;
+    history[push ? "pushState" : "replaceState"](null, "", response.raw.url);
+    shownFilters = location.search;
+  });
+  addEventListener("popstate", () => location.search === shownFilters || location.reload());
+
   setInterval(refresh, 20000);
   refresh();
 })();

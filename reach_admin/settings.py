@@ -79,6 +79,8 @@ CSRF_COOKIE_NAME = f"reach_csrf_{_installation}"
 
 AUTH_USER_MODEL = "people.User"
 AUTHENTICATION_BACKENDS = [*CONSOLE_BACKENDS, "guardian.backends.ObjectPermissionBackend"]
+# scrypt costs a guesser memory too, and a sign-in a third of the time. PBKDF2 reads what is already stored.
+PASSWORD_HASHERS = [f"django.contrib.auth.hashers.{name}PasswordHasher" for name in ("Scrypt", "PBKDF2")]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},

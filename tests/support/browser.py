@@ -1,5 +1,6 @@
 """The console as people reach it: in Chromium, or over plain HTTP where no script matters."""
 
+import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,7 +20,9 @@ PATIENCE_MS = 30_000
 def chromium():
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        # The shell has the same engine without the windows, which cost more than our pages do.
+        path = shutil.which("chromium-headless-shell") or program("chromium")
+        browser = playwright.chromium.launch(executable_path=path)
         yield browser
         browser.close()
 

@@ -1,5 +1,6 @@
 """A real installation, driven as its users drive it: by commands and over HTTP."""
 
+import json
 import os
 import secrets
 import subprocess
@@ -13,6 +14,7 @@ import httpx
 import psutil
 import psycopg
 
+from tests.support import enrolling
 from tests.support.servers import eventually, free_port
 
 PASSWORD = "correct horse battery staple"
@@ -194,22 +196,16 @@ class Gateway:
         """Someone with these roles. On the shared gateway they can sign in only if given a password."""
         name = name or unique(roles[0] if roles else "person")
         if str(self.home) != os.environ.get("REACH_HOME"):
-            self.run(
-                "user",
-                "create",
-                name,
-                *(f"--role={role}" for role in roles),
-                *([f"--team={team}"] if team else []),
+            command = [
+                sys.executable,
+                "-P",
+                enrolling.__file__,
+                json.dumps([name, PASSWORD, roles, team, connector]),
+            ]
+            return Person(
+                self, subprocess.check_output(command, env=self.environment, text=True).strip(), name
             )
-            return Person(self, self.run("user", "token", name).stdout.strip(), name)
-        # In this process, which is many times quicker than a command.
-        from reach_admin.access.actions import people
-        from reach_admin.people.actor import Actor
-
-        people.create_person(Actor.command_line(), name, password)
-        for role in roles:
-            people.set_role(Actor.command_line(), name, role, team=team, connector=connector)
-        return Person(self, people.create_token(Actor.command_line(), name), name)
+        return Person(self, enrolling.enrol(name, password, roles, team, connector), name)
 
     def apply(self, **sections):
         response = self.admin.post("config", config=sections)

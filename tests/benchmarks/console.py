@@ -159,11 +159,13 @@ def measure(client, url, runs):
         reply = client.get(url)
     if reply.status_code != 200:
         return None
-    backend = psutil.Process(connection.connection.info.backend_pid)
+    postmaster = psutil.Process(connection.connection.info.backend_pid).parent()
 
     def cpu_seconds():
-        # Parallel workers count once they have ended, as children of the postmaster.
-        return time.process_time() + sum(backend.cpu_times()[:2]) + sum(backend.parent().cpu_times()[2:4])
+        # The pool replaces connections, and a backend that has ended counts among the postmaster's children.
+        every = (one.info for one in psutil.process_iter(["ppid", "cpu_times"]))
+        running = sum(sum(one["cpu_times"][:2]) for one in every if one["ppid"] == postmaster.pid)
+        return time.process_time() + running + sum(postmaster.cpu_times()[2:4])
 
     spent = cpu_seconds()
     for _ in range(runs):

@@ -43,8 +43,8 @@ def test_an_admin_invites_gives_a_role_and_deactivates(gateway, admin_page, page
     page.get_by_role("button", name="Deactivate").click()
     confirm(page)
     expect(page.get_by_role("heading", level=1)).to_contain_text("Deactivated")
-    invited.reload()
-    assert "/sign-in" in invited.url
+    # Their open page finds out at its next poll.
+    expect(invited.get_by_role("heading", level=1)).to_have_text("Sign in")
 
 
 def test_a_token_is_shown_once_and_revoked(gateway, web):
